@@ -1,0 +1,31 @@
+//! What users write, and its conversion to the terms of the policies.
+
+mod class;
+mod original;
+mod pod;
+mod resources;
+mod routing;
+
+pub use class::{BurstablePodClass, BurstablePodClassSpec, ClassError, ClassRules, ClassStatus, Mode};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+pub use original::{Change, Original};
+pub use pod::{Owner, PodSummary};
+pub use resources::{cpu_in, limit_ranges, named_containers, named_containers_mut, read_cpu, write_cpu};
+pub use routing::{MARKER, Routing, SCHEDULER_NAME};
+
+/// The label by which a pod or a namespace opts in. Its value is a class's name.
+pub const CLASS_LABEL: &str = "plimsoll.dev/class";
+/// The value of [`CLASS_LABEL`] that keeps a pod out, whatever its namespace says.
+pub const NO_CLASS: &str = "none";
+/// The annotation that records what a pod's author wrote.
+pub const ORIGINAL_ANNOTATION: &str = "plimsoll.dev/original";
+/// The annotation that says why a pod that opted in was left as written.
+pub const SKIPPED_ANNOTATION: &str = "plimsoll.dev/skipped";
+/// The annotation whose change makes the scheduler try a waiting pod again.
+pub const NUDGED_ANNOTATION: &str = "plimsoll.dev/nudged";
+
+/// Every custom resource definition.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![BurstablePodClass::crd()]
+}

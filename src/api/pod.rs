@@ -1,0 +1,134 @@
+//! The little of a pod that decisions need.
+
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::ResourceExt;
+
+use super::resources::memory_is_fixed;
+use super::{CLASS_LABEL, Original, Routing, cpu_in, named_containers, read_cpu};
+use crate::policy::packing::containers::{Container, PodCpu, UNSTATED_REQUEST};
+use crate::units::{Millicores, Timestamp};
+
+/// An object that controls or is scaled, within some namespace.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl Owner {
+    /// The controller of an object.
+    pub fn of(metadata: &ObjectMeta) -> Option<Self> {
+        let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+        // Other projects reuse the built-in kinds' names, for objects that the built-in watches never show.
+        let kind = match controller.api_version.split_once('/') {
+            None | Some(("apps" | "batch", _)) => controller.kind.clone(),
+            Some((group, _)) => format!("{}.{group}", controller.kind),
+        };
+        Some(Self { kind, name: controller.name.clone() })
+    }
+
+    /// The kind without its group.
+    pub fn bare_kind(&self) -> &str {
+        self.kind.split('.').next().unwrap_or_default()
+    }
+}
+
+/// A pod, summarised.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodSummary {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name, which is empty at admission if it is still to be generated.
+    pub name: String,
+    /// Its controller.
+    pub owner: Option<Owner>,
+    /// The class that its own label names.
+    pub class_label: Option<String>,
+    /// The class that sized it.
+    pub sized_by: Option<String>,
+    /// The scheduler that it names.
+    pub scheduler: Option<String>,
+    /// Whether it is sent to the extender.
+    pub routed: bool,
+    /// Its node.
+    pub node: Option<String>,
+    /// When its kubelet took it.
+    pub started: Option<Timestamp>,
+    /// Its containers' names, in the order of `written`.
+    pub container_names: Vec<String>,
+    /// Its CPU as its author wrote it. No container is excluded.
+    pub written: PodCpu,
+    /// What it was promised, with its runtime's overhead.
+    pub baseline: Millicores,
+    /// Its request now, without that overhead.
+    pub request: Millicores,
+    /// Its limit now, without that overhead.
+    pub limit: Option<Millicores>,
+    /// What its runtime class adds to its request and its limit.
+    pub overhead: Millicores,
+}
+
+impl PodSummary {
+    /// Summarises a pod.
+    pub fn of(pod: &Pod) -> Self {
+        let empty = PodSpec::default();
+        let spec = pod.spec.as_ref().unwrap_or(&empty);
+        let (now, original) = (pod_cpu(spec), Original::of(pod));
+        let container_names: Vec<String> =
+            named_containers(spec).map(|(container, _)| container.name.clone()).collect();
+        let mut written = now.clone();
+        let mut baseline = Some(now.request()).filter(|request| request.0 > 0).unwrap_or(UNSTATED_REQUEST);
+        if let Some(original) = &original {
+            baseline = original.baseline;
+            written.whole = original.pod.map_or(now.whole, |change| change.written);
+            for (container, name) in written.containers.iter_mut().zip(&container_names) {
+                match original.containers.get(name) {
+                    Some(change) => container.cpu = change.written,
+                    None if container.lasting => baseline = baseline + container.cpu.request.unwrap_or_default(),
+                    None => {}
+                }
+            }
+        }
+        let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+        let overhead = cpu_in(&spec.overhead).unwrap_or_default();
+        Self {
+            namespace: pod.namespace().unwrap_or_default(),
+            name: pod.metadata.name.clone().unwrap_or_default(),
+            owner: Owner::of(&pod.metadata),
+            class_label: pod.labels().get(CLASS_LABEL).cloned(),
+            sized_by: original.map(|original| original.class),
+            scheduler: spec.scheduler_name.clone(),
+            routed: Routing::is_routed(spec),
+            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            started: started.and_then(|time| time.0.as_millisecond().try_into().ok()).map(Timestamp),
+            container_names,
+            written,
+            baseline: baseline + overhead,
+            request: now.request(),
+            limit: now.limit(),
+            overhead,
+        }
+    }
+
+    /// Whether its request is above what its author wrote.
+    pub fn was_raised(&self) -> bool {
+        self.request > self.written.request()
+    }
+}
+
+fn pod_cpu(spec: &PodSpec) -> PodCpu {
+    let container = |(container, lasting): (&k8s_openapi::api::core::v1::Container, bool)| Container {
+        lasting,
+        excluded: false,
+        cpu: read_cpu(&container.resources),
+    };
+    let containers_fixed = named_containers(spec).all(|(container, _)| memory_is_fixed(&container.resources));
+    PodCpu {
+        whole: read_cpu(&spec.resources),
+        containers: named_containers(spec).map(container).collect(),
+        memory_is_guaranteed: memory_is_fixed(&spec.resources) || containers_fixed,
+    }
+}

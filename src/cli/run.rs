@@ -1,0 +1,129 @@
+//! `plimsoll run`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::Placement;
+use crate::policy::packing::Model;
+use crate::sources::kubelet::Trust;
+use crate::units::Timescale;
+use crate::{engine, runtime, telemetry};
+
+/// Three times the longest that a binding may take.
+const RESERVATION_LIFETIME: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ModelName {
+    /// A week of history added up slot by slot, plus a learned margin
+    Plimsoll,
+    /// Audible as published
+    Audible,
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    placement: Placement,
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where the webhook listens
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
+    webhook_address: SocketAddr,
+    /// Where /healthz, /readyz and /metrics are served
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    metrics_address: SocketAddr,
+    /// The risk model
+    #[arg(long, default_value = "plimsoll")]
+    policy: ModelName,
+    /// How much history is kept
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration)]
+    window: Duration,
+    /// The resolution of history
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    slot: Duration,
+    /// How often each kubelet is read
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    scrape_interval: Duration,
+    /// After this long without new usage data, a node's pods count at their baselines or more
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = duration)]
+    stale_after: Duration,
+    /// How often history is saved to the cluster. It is also saved on SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
+    checkpoint_interval: Duration,
+    /// How long a webhook certificate lasts. It is replaced halfway
+    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = duration)]
+    certificate_lifetime: Duration,
+    /// The authorities that sign the kubelets' certificates, in PEM [default: the cluster's]
+    #[arg(long, value_name = "FILE")]
+    kubelet_ca: Option<PathBuf>,
+    /// Do not verify the kubelets' certificates. Whoever can pose as a kubelet then gets the operator's token
+    #[arg(long, conflicts_with = "kubelet_ca")]
+    kubelet_insecure_tls: bool,
+}
+
+fn duration(text: &str) -> anyhow::Result<Duration> {
+    let span: jiff::Span = text.parse().ok().context("write it like 500ms, 15s, 5m, 2h or 7d")?;
+    let millis = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?.as_millis();
+    ensure!((10..=3650 * 86_400_000).contains(&millis), "it must lie between 10ms and 3650d");
+    Ok(Duration::from_millis(millis as u64))
+}
+
+impl Run {
+    pub fn run(self) -> anyhow::Result<()> {
+        let settings = self.settings()?;
+        telemetry::start_logging();
+        if self.kubelet_insecure_tls {
+            tracing::warn!("kubelets' certificates are not verified");
+        }
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        tokio::runtime::Runtime::new()?.block_on(async { runtime::run(self.config().await?, settings).await })
+    }
+
+    async fn config(&self) -> anyhow::Result<kube::Config> {
+        let Some(path) = &self.kubeconfig else {
+            return kube::Config::infer().await.context("no cluster to talk to: give --kubeconfig");
+        };
+        let read = async {
+            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await
+        };
+        read.await.with_context(|| format!("--kubeconfig {}", path.display()))
+    }
+
+    fn settings(&self) -> anyhow::Result<runtime::Settings> {
+        let scale = Timescale::new(self.slot, self.window).context("--window and --slot")?;
+        ensure!(self.scrape_interval <= self.slot, "--scrape-interval must not be longer than --slot");
+        ensure!(self.stale_after >= 2 * self.scrape_interval, "--stale-after must be at least twice --scrape-interval");
+        ensure!(self.certificate_lifetime >= Duration::from_secs(5), "--certificate-lifetime must be at least 5s");
+        let model = match self.policy {
+            ModelName::Plimsoll => Model::Aligned,
+            ModelName::Audible => Model::Audible,
+        };
+        let kubelet_trust = match &self.kubelet_ca {
+            Some(path) => Trust::File(path.clone()),
+            None if self.kubelet_insecure_tls => Trust::Unverified,
+            None => Trust::Cluster,
+        };
+        Ok(runtime::Settings {
+            engine: engine::Settings {
+                scale,
+                model,
+                stale_after: self.stale_after,
+                reservation_lifetime: RESERVATION_LIFETIME,
+            },
+            routing: self.placement.scheduler,
+            namespace: self.placement.namespace.clone(),
+            extender_address: self.placement.extender_address,
+            webhook_address: self.webhook_address,
+            metrics_address: self.metrics_address,
+            kubelet_trust,
+            scrape_interval: self.scrape_interval,
+            checkpoint_interval: self.checkpoint_interval,
+            certificate_lifetime: self.certificate_lifetime,
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! What a class makes of a pod, or why it leaves the pod as written.
+
+use k8s_openapi::api::core::v1::NodeSelectorRequirement;
+use kube::core::SelectorExt;
+
+use super::State;
+use super::owners::Autoscaler;
+use crate::api::{ClassError, Mode, PodSummary, Routing};
+use crate::engine::PodFacts;
+use crate::policy::packing::containers::PodCpu;
+use crate::units::Millicores;
+
+/// A pod's size under a class.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sizing {
+    /// What it is promised.
+    pub baseline: Millicores,
+    /// Its new CPU.
+    pub cpu: PodCpu,
+    /// What its node must satisfy.
+    pub nodes: Vec<NodeSelectorRequirement>,
+}
+
+/// Why a pod that opted in runs as its author wrote it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum Skip {
+    #[error("there is no BurstablePodClass named {0:?}")]
+    UnknownClass(String),
+    #[error("its class is invalid: {0}")]
+    InvalidClass(ClassError),
+    #[error("its class's namespaceSelector does not select this namespace")]
+    NamespaceNotSelected,
+    #[error("it names the scheduler {0:?}, which would place it unchecked")]
+    OtherScheduler(String),
+    #[error("it names its node, so no scheduler will check it")]
+    NamedNode,
+    #[error("it belongs to a DaemonSet or to its node, and counts as that node's system load")]
+    SystemPod,
+    #[error("its owners are not known, so an autoscaler cannot be ruled out")]
+    UnknownOwner,
+    #[error(
+        "HorizontalPodAutoscaler {0:?} scales it by CPU utilisation, which a lower request would inflate; use an AverageValue target"
+    )]
+    HorizontalAutoscaler(String),
+    #[error("VerticalPodAutoscaler {0:?} sets its requests; set its updateMode to Off")]
+    VerticalAutoscaler(String),
+    #[error("it is Guaranteed, which only a plimsoll.dev/class label on the pod itself may change")]
+    Guaranteed,
+    #[error("its class excludes all of its containers")]
+    AllExcluded,
+    #[error("no size suits both its class and the namespace's LimitRange")]
+    LimitRange,
+}
+
+impl Skip {
+    /// The reason in one word, for metrics and Events.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::UnknownClass(_) => "UnknownClass",
+            Self::InvalidClass(_) => "InvalidClass",
+            Self::NamespaceNotSelected => "NamespaceNotSelected",
+            Self::OtherScheduler(_) => "OtherScheduler",
+            Self::NamedNode => "NamedNode",
+            Self::SystemPod => "SystemPod",
+            Self::UnknownOwner => "UnknownOwner",
+            Self::HorizontalAutoscaler(_) => "HorizontalAutoscaler",
+            Self::VerticalAutoscaler(_) => "VerticalAutoscaler",
+            Self::Guaranteed => "Guaranteed",
+            Self::AllExcluded => "AllExcluded",
+            Self::LimitRange => "LimitRange",
+        }
+    }
+}
+
+/// What becomes of a pod that opted in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    /// The class that it named.
+    pub class: String,
+    /// Whether that class acts.
+    pub mode: Mode,
+    /// Its size, or why it keeps its own.
+    pub outcome: Result<Sizing, Skip>,
+}
+
+/// Decides on a pod as its author wrote it; `None` if it has not opted in.
+pub fn decide(state: &State, pod: &PodSummary, routing: Routing) -> Option<Verdict> {
+    let class = state.class_named_for(pod)?;
+    let mode = state.classes.get(class).map_or(Mode::Enforce, |entry| entry.object.spec.mode);
+    Some(Verdict { class: class.to_owned(), mode, outcome: size(state, pod, class, routing) })
+}
+
+fn size(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {
+    let entry = state.classes.get(class).ok_or_else(|| Skip::UnknownClass(class.to_owned()))?;
+    let rules = entry.rules.as_ref().map_err(|error| Skip::InvalidClass(error.clone()))?;
+    let refuse_if = |condition: bool, skip: Skip| if condition { Err(skip) } else { Ok(()) };
+
+    let selected = state.namespace_labels.get(&pod.namespace).is_some_and(|labels| rules.namespaces.matches(labels));
+    refuse_if(!selected, Skip::NamespaceNotSelected)?;
+    let facts = state.facts_of(pod);
+    refuse_if(facts.workload.is_none(), Skip::SystemPod)?;
+    refuse_if(pod.node.is_some(), Skip::NamedNode)?;
+    let scheduler = pod.scheduler.as_deref();
+    refuse_if(!routing.can_take_from(scheduler), Skip::OtherScheduler(scheduler.unwrap_or_default().to_owned()))?;
+    refuse_if(!state.owners.knows_all_above(pod), Skip::UnknownOwner)?;
+    match state.owners.autoscaler_of(pod) {
+        Some(Autoscaler::Horizontal(name)) => return Err(Skip::HorizontalAutoscaler(name.clone())),
+        Some(Autoscaler::Vertical(name)) => return Err(Skip::VerticalAutoscaler(name.clone())),
+        None => {}
+    }
+    refuse_if(pod.written.is_guaranteed() && pod.class_label.is_none(), Skip::Guaranteed)?;
+
+    let mut written = pod.written.clone();
+    for (container, name) in written.containers.iter_mut().zip(&pod.container_names) {
+        container.excluded = rules.excluded.contains(name);
+    }
+    refuse_if(written.containers.iter().all(|container| container.excluded || !container.lasting), Skip::AllExcluded)?;
+    // The class's peak takes the place of the pod's own limit, so that one must not cap what is expected.
+    let limit = facts.limit.filter(|_| rules.size.peak.is_none());
+    let expected = state.engine.expected_usage(&PodFacts { limit, ..facts }).map(|usage| usage - pod.overhead);
+    let cpu = written.sized(rules.size, expected, state.limit_ranges_in(&pod.namespace)).ok_or(Skip::LimitRange)?;
+    Ok(Sizing { baseline: written.baseline(rules.size), cpu, nodes: rules.nodes.clone() })
+}

@@ -1,0 +1,163 @@
+//! The objects that decisions need, indexed, and the engine that they feed.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Node;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::owners::Owners;
+use crate::api::{BurstablePodClass, CLASS_LABEL, ClassError, ClassRules, NO_CLASS, PodSummary, cpu_in};
+use crate::engine::{Engine, NodeSize, PodFacts, PodId};
+use crate::policy::packing::containers::LimitRanges;
+
+const KUBELET_PORT: i32 = 10250;
+
+/// A class as it was written, and what that amounts to.
+pub struct ClassEntry {
+    /// The object.
+    pub object: BurstablePodClass,
+    /// Its rules, if it is valid.
+    pub rules: Result<ClassRules, ClassError>,
+}
+
+/// Everything that the watches have reported.
+pub struct State {
+    /// The engine.
+    pub engine: Engine,
+    /// The classes, by name.
+    pub classes: BTreeMap<String, ClassEntry>,
+    /// The pods that have not finished, by UID.
+    pub pods: FxHashMap<String, PodSummary>,
+    pub(super) namespace_labels: FxHashMap<String, BTreeMap<String, String>>,
+    /// By namespace and name.
+    pub(super) limit_ranges: BTreeMap<(String, String), LimitRanges>,
+    pub(super) owners: Owners,
+    /// Each node's kubelet, as `host:port`.
+    pub(super) kubelets: FxHashMap<String, String>,
+    /// Kubelets report pods by namespace and name.
+    pub(super) pods_by_name: FxHashMap<(String, String), PodId>,
+    /// The UIDs of pods that were reported before their owners.
+    awaiting_owners: FxHashSet<String>,
+    /// How many watches have yet to finish their first list; `None` before they start.
+    pub(super) unlisted: Option<usize>,
+}
+
+impl State {
+    pub(super) fn new(engine: Engine) -> Self {
+        Self {
+            engine,
+            classes: BTreeMap::new(),
+            pods: FxHashMap::default(),
+            namespace_labels: FxHashMap::default(),
+            limit_ranges: BTreeMap::new(),
+            owners: Owners::default(),
+            kubelets: FxHashMap::default(),
+            pods_by_name: FxHashMap::default(),
+            awaiting_owners: FxHashSet::default(),
+            unlisted: None,
+        }
+    }
+
+    /// Whether everything has been listed once. Until then, nothing may be decided.
+    pub fn is_synced(&self) -> bool {
+        self.unlisted == Some(0)
+    }
+
+    /// The class that a pod's label names, or else its namespace's.
+    pub fn class_named_for<'a>(&'a self, pod: &'a PodSummary) -> Option<&'a str> {
+        let of_namespace = || self.namespace_labels.get(&pod.namespace)?.get(CLASS_LABEL);
+        pod.class_label.as_ref().or_else(of_namespace).map(String::as_str).filter(|name| !["", NO_CLASS].contains(name))
+    }
+
+    /// A pod as the engine knows it.
+    pub fn facts_of(&self, pod: &PodSummary) -> PodFacts {
+        PodFacts {
+            workload: self.owners.workload_of(pod),
+            class: pod.sized_by.as_deref().or_else(|| self.class_named_for(pod)).map(str::to_owned),
+            managed: pod.routed,
+            baseline: pod.baseline,
+            request: pod.request + pod.overhead,
+            limit: pod.limit.map(|limit| limit + pod.overhead),
+            started: pod.started,
+        }
+    }
+
+    pub(super) fn set_pod(&mut self, uid: &str, pod: PodSummary) {
+        let mut facts = self.facts_of(&pod);
+        let known = self.pods.get(uid).filter(|earlier| earlier.owner == pod.owner).and(self.engine.pod_id(uid));
+        if self.owners.knows_all_above(&pod) {
+            self.awaiting_owners.remove(uid);
+        } else if let Some(earlier) = known.and_then(|id| self.engine.pod_facts(id)) {
+            // A pod can outlive its owners, and then still belongs to the same workload.
+            facts.workload.clone_from(&earlier.workload);
+        } else {
+            self.awaiting_owners.insert(uid.to_owned());
+        }
+        let id = self.engine.set_pod(uid, facts, pod.node.as_deref());
+        self.pods_by_name.insert((pod.namespace.clone(), pod.name.clone()), id);
+        self.pods.insert(uid.to_owned(), pod);
+    }
+
+    pub(super) fn remove_pod(&mut self, uid: &str) {
+        if let Some(pod) = self.pods.remove(uid) {
+            self.pods_by_name.remove(&(pod.namespace, pod.name));
+            self.awaiting_owners.remove(uid);
+            self.engine.remove_pod(uid);
+        }
+    }
+
+    /// Gives pods their workloads, now that more owners are known.
+    pub(super) fn match_pods_with_owners(&mut self) {
+        for uid in std::mem::take(&mut self.awaiting_owners) {
+            let Some(pod) = self.pods.get(&uid) else { continue };
+            self.engine.set_pod(&uid, self.facts_of(pod), None);
+            if !self.owners.knows_all_above(pod) {
+                self.awaiting_owners.insert(uid);
+            }
+        }
+    }
+
+    pub(super) fn set_class(&mut self, name: &str, object: Option<BurstablePodClass>) {
+        match object.map(|object| ClassEntry { rules: object.spec.rules(), object }) {
+            Some(entry) => {
+                // A class that turns invalid admits no more pods; those that it has keep its last good terms.
+                if let Ok(rules) = &entry.rules {
+                    self.engine.set_class(name, Some(rules.terms));
+                }
+                self.classes.insert(name.to_owned(), entry);
+            }
+            None => {
+                self.engine.set_class(name, None);
+                self.classes.remove(name);
+            }
+        }
+    }
+
+    pub(super) fn set_node(&mut self, name: &str, node: Option<Node>) {
+        let status = node.and_then(|node| node.status).unwrap_or_default();
+        match cpu_in(&status.capacity).filter(|capacity| capacity.0 > 0) {
+            Some(capacity) => {
+                let allocatable = cpu_in(&status.allocatable).unwrap_or(capacity).min(capacity);
+                self.engine.set_node(name, NodeSize { capacity, allocatable });
+            }
+            None => self.engine.remove_node(name),
+        }
+        let of_type = |wanted: &str| status.addresses.iter().flatten().find(|address| address.type_ == wanted);
+        let host = ["InternalIP", "InternalDNS", "Hostname", "ExternalIP"].into_iter().find_map(of_type);
+        let port =
+            status.daemon_endpoints.as_ref().and_then(|endpoints| Some(endpoints.kubelet_endpoint.as_ref()?.port));
+        let port = port.filter(|port| *port > 0).unwrap_or(KUBELET_PORT);
+        match host.map(|host| &host.address) {
+            Some(ipv6) if ipv6.contains(':') => self.kubelets.insert(name.to_owned(), format!("[{ipv6}]:{port}")),
+            Some(host) => self.kubelets.insert(name.to_owned(), format!("{host}:{port}")),
+            None => self.kubelets.remove(name),
+        };
+    }
+
+    pub(super) fn limit_ranges_in(&self, namespace: &str) -> LimitRanges {
+        let onwards = self.limit_ranges.range((namespace.to_owned(), String::new())..);
+        onwards.take_while(|((own, _), _)| own == namespace).fold(LimitRanges::default(), |all, (_, range)| {
+            LimitRanges { container: all.container.and(range.container), pod: all.pod.and(range.pod) }
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Watches on the API server, turned into changes to the [`State`].
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource, ResourceExt};
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+
+use super::owners::{Autoscaler, resized_by, scaled_by_utilisation};
+use super::{Cluster, State, pod_reference};
+use crate::api::{BurstablePodClass, Owner, PodSummary, SKIPPED_ANNOTATION, limit_ranges};
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+
+/// Which object a change is about.
+struct Key<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    uid: &'a str,
+}
+
+/// Whether a kind has to exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Required,
+    /// Its CRD may be installed later, or never.
+    Optional,
+}
+
+/// Keeps the state current, for ever.
+pub async fn run(cluster: Arc<Cluster>) {
+    let cluster = cluster.as_ref();
+    let vpa = ApiResource::from_gvk(&GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler"));
+    // Pods come last, so that on the first list each is filed under its workload at once.
+    let others = [
+        follow_all(cluster, |state, key, node: Option<Node>| state.set_node(key.name, node)),
+        follow_all(cluster, |state, key, class: Option<DeserializeGuard<BurstablePodClass>>| {
+            let unreadable = |error: &_| tracing::warn!(class = key.name, %error, "cannot read a class");
+            state.set_class(key.name, class.and_then(|class| class.0.inspect_err(unreadable).ok()));
+            cluster.class_changed.notify_one();
+        }),
+        follow_all(cluster, |state, key, namespace: Option<PartialObjectMeta<Namespace>>| {
+            match namespace {
+                Some(namespace) => state.namespace_labels.insert(key.name.to_owned(), namespace.labels().clone()),
+                None => state.namespace_labels.remove(key.name),
+            };
+        }),
+        follow_all(cluster, |state, key, range: Option<LimitRange>| {
+            let name = (key.namespace.to_owned(), key.name.to_owned());
+            match range {
+                Some(range) => state.limit_ranges.insert(name, limit_ranges(&range)),
+                None => state.limit_ranges.remove(&name),
+            };
+        }),
+        follow_all(cluster, |state, key, hpa: Option<HorizontalPodAutoscaler>| {
+            let target = hpa.as_ref().and_then(scaled_by_utilisation);
+            state.owners.set_autoscaler(key.namespace, Autoscaler::Horizontal(key.name.to_owned()), target);
+        }),
+        follow(
+            cluster,
+            Api::all_with(cluster.client.clone(), &vpa),
+            Need::Optional,
+            |state, key, vpa: Option<DynamicObject>| {
+                let target = vpa.as_ref().and_then(resized_by);
+                state.owners.set_autoscaler(key.namespace, Autoscaler::Vertical(key.name.to_owned()), target);
+            },
+        )
+        .boxed(),
+        follow_all(cluster, set_owner::<ReplicaSet>),
+        follow_all(cluster, set_owner::<Deployment>),
+        follow_all(cluster, set_owner::<StatefulSet>),
+        follow_all(cluster, set_owner::<Job>),
+    ];
+    cluster.state().unlisted = Some(others.len() + 1);
+    let pods = async {
+        while cluster.state().unlisted != Some(1) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        follow_all(cluster, |state, key, pod| set_pod(cluster, state, &key, pod)).await;
+    };
+    tokio::join!(join_all(others), pods);
+}
+
+fn set_owner<K: Resource<DynamicType = ()>>(state: &mut State, key: Key<'_>, object: Option<PartialObjectMeta<K>>) {
+    let owner = Owner { kind: K::kind(&()).into_owned(), name: key.name.to_owned() };
+    match object {
+        Some(object) => {
+            if state.owners.set(key.namespace, owner, Owner::of(&object.metadata)) {
+                state.match_pods_with_owners();
+            }
+        }
+        None => state.owners.remove(key.namespace, owner),
+    }
+}
+
+fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>) {
+    let phase = |pod: &Pod| pod.status.as_ref().and_then(|status| status.phase.clone());
+    let Some(pod) = pod.filter(|pod| !matches!(phase(pod).as_deref(), Some("Succeeded" | "Failed"))) else {
+        return state.remove_pod(key.uid);
+    };
+    // The webhook's warning goes to whichever controller made the pod, where no person sees it.
+    let is_new = state.is_synced() && !state.pods.contains_key(key.uid);
+    if let Some(why) = pod.annotations().get(SKIPPED_ANNOTATION).filter(|_| is_new) {
+        cluster.announcer.normal(pod_reference(key.namespace, key.name, key.uid), "LeftAsWritten", why);
+    }
+    state.set_pod(key.uid, PodSummary::of(&pod));
+}
+
+fn follow_all<'a, K>(
+    cluster: &'a Cluster,
+    apply: impl Fn(&mut State, Key<'_>, Option<K>) + Send + Sync + 'a,
+) -> BoxFuture<'a, ()>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    follow(cluster, Api::all(cluster.client.clone()), Need::Required, apply).boxed()
+}
+
+/// Calls `apply` with each object as it changes, and with `None` once it is gone, even if a watch missed that.
+async fn follow<K>(cluster: &Cluster, api: Api<K>, need: Need, apply: impl Fn(&mut State, Key<'_>, Option<K>))
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    // Each object's UID, and whether the list in progress has shown it.
+    let mut known: FxHashMap<(String, String), (String, bool)> = FxHashMap::default();
+    let tell = |(namespace, name): &(String, String), uid: &str, object| {
+        apply(&mut cluster.state(), Key { namespace, name, uid }, object);
+    };
+    let name_of = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
+    let (resource, mut listed, mut retry) = (api.resource_url().to_owned(), false, FIRST_RETRY);
+    let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
+    while let Some(event) = events.next().await {
+        let absent = need == Need::Optional
+            && matches!(&event, Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404);
+        match if absent { Ok(Event::InitDone) } else { event } {
+            Ok(Event::Init) => known.values_mut().for_each(|(_, shown)| *shown = false),
+            Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                let (name, uid) = (name_of(&object), object.uid().unwrap_or_default());
+                if let Some((replaced, _)) =
+                    known.insert(name.clone(), (uid.clone(), true)).filter(|(old, _)| *old != uid)
+                {
+                    tell(&name, &replaced, None);
+                }
+                tell(&name, &uid, Some(object));
+            }
+            Ok(Event::Delete(object)) => {
+                if let Some((name, (uid, _))) = known.remove_entry(&name_of(&object)) {
+                    tell(&name, &uid, None);
+                }
+            }
+            Ok(Event::InitDone) => {
+                known.extract_if(|_, (_, shown)| !*shown).for_each(|(name, (uid, _))| tell(&name, &uid, None));
+                if !std::mem::replace(&mut listed, true) {
+                    cluster.state().unlisted.iter_mut().for_each(|unlisted| *unlisted -= 1);
+                }
+                retry = FIRST_RETRY;
+            }
+            Err(error) => {
+                tracing::warn!(resource, %error, "a watch failed, and will be tried again");
+                tokio::time::sleep(retry).await;
+                retry = LONGEST_RETRY.min(retry * 2);
+            }
+        }
+        if absent {
+            tokio::time::sleep(LONGEST_RETRY).await;
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The status of each `BurstablePodClass`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Resource, ResourceExt};
+
+use crate::api::{BurstablePodClass, ClassStatus, Mode, PodSummary, Routing};
+use crate::cluster::admission::{Verdict, decide};
+use crate::cluster::{ClassEntry, Cluster, State};
+use crate::units::Millicores;
+
+/// Writes each class's status when it changes, looking again after `interval` or a change to any class.
+pub async fn run(cluster: Arc<Cluster>, routing: Routing, interval: Duration) {
+    cluster.synced().await;
+    let api: Api<BurstablePodClass> = Api::all(cluster.client.clone());
+    loop {
+        let outdated = outdated_statuses(&cluster.state(), routing);
+        for (class, status) in outdated {
+            let patch = Patch::Merge(serde_json::json!({ "status": status }));
+            match api.patch_status(&class.name_any(), &PatchParams::default(), &patch).await {
+                Ok(_) => announce_changes(&cluster, &class, &status),
+                Err(error) => tracing::warn!(class = class.name_any(), %error, "cannot write the status"),
+            }
+        }
+        // Writing a status is itself a change to a class, so a pause keeps a busy cluster from spinning this loop.
+        tokio::time::sleep(interval.min(Duration::from_secs(1))).await;
+        tokio::time::timeout(interval, cluster.class_changed.notified()).await.ok();
+    }
+}
+
+#[derive(Default, Clone, Copy)]
+struct Totals {
+    pods: i64,
+    skipped: i64,
+    written: Millicores,
+    requested: Millicores,
+}
+
+fn outdated_statuses(state: &State, routing: Routing) -> Vec<(BurstablePodClass, ClassStatus)> {
+    let stale = state.engine.stale_nodes();
+    let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
+    for pod in state.pods.values() {
+        let Some(class) = pod.sized_by.as_deref().or_else(|| state.class_named_for(pod)) else { continue };
+        let totals = totals.entry(class).or_default();
+        match request_under_class(state, pod, class, routing) {
+            Some(request) => {
+                totals.pods += 1;
+                totals.written = totals.written + pod.written.request();
+                totals.requested = totals.requested + request;
+            }
+            None => totals.skipped += 1,
+        }
+    }
+    let statuses = state.classes.iter().map(|(name, entry)| {
+        (&entry.object, status(entry, totals.get(name.as_str()).copied().unwrap_or_default(), &stale))
+    });
+    statuses
+        .filter(|(class, status)| class.status.as_ref() != Some(status))
+        .map(|(c, status)| (c.clone(), status))
+        .collect()
+}
+
+/// What a pod requests if its class sized it, or would request if its class did more than observe.
+fn request_under_class(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Option<Millicores> {
+    if pod.sized_by.is_some() {
+        return Some(pod.request);
+    }
+    state.classes.get(class).filter(|entry| entry.object.spec.mode == Mode::Observe)?;
+    let Verdict { outcome, .. } = decide(state, &PodSummary { node: None, ..pod.clone() }, routing)?;
+    Some(outcome.ok()?.cpu.request())
+}
+
+fn status(entry: &ClassEntry, totals: Totals, stale_nodes: &[String]) -> ClassStatus {
+    let condition = |type_: &str, holds: bool, reason: &str, message: String| {
+        let status = if holds { "True" } else { "False" }.to_owned();
+        let unchanged = earlier(&entry.object, type_).filter(|earlier| earlier.status == status);
+        Condition {
+            type_: type_.to_owned(),
+            last_transition_time: unchanged.map_or(Time(jiff::Timestamp::now()), |c| c.last_transition_time.clone()),
+            status,
+            reason: reason.to_owned(),
+            message,
+            observed_generation: entry.object.metadata.generation,
+        }
+    };
+    let mut conditions = vec![match &entry.rules {
+        Ok(rules) if rules.mode == Mode::Observe => condition(
+            "Ready",
+            true,
+            "Observing",
+            "Pods run as written. The status shows what they would request.".into(),
+        ),
+        Ok(_) => condition("Ready", true, "Enforcing", "New pods are sized, and placed by overload risk.".into()),
+        Err(error) => condition("Ready", false, "Invalid", error.to_string()),
+    }];
+    conditions.push(match stale_nodes {
+        [] => condition("UsageFresh", true, "KubeletsReporting", "Every node has fresh usage data.".into()),
+        stale => {
+            let message = format!(
+                "{} node(s) have no fresh usage data, such as {}. Each pod there counts at the greater of its \
+                 baseline and its history. The operator's log has the cause.",
+                stale.len(),
+                stale[..stale.len().min(3)].join(", ")
+            );
+            condition("UsageFresh", false, "StaleNodes", message)
+        }
+    });
+    if entry.object.spec.credits.is_some() {
+        let message = "This version lets pods burst at any time, and places them on that assumption.";
+        conditions.push(condition("CreditsEnforced", false, "NotSupported", message.into()));
+    }
+    ClassStatus {
+        pods: totals.pods,
+        skipped_pods: totals.skipped,
+        written_cpu: totals.written.to_string(),
+        requested_cpu: totals.requested.to_string(),
+        conditions,
+    }
+}
+
+fn earlier<'a>(class: &'a BurstablePodClass, type_: &str) -> Option<&'a Condition> {
+    class.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+fn announce_changes(cluster: &Cluster, class: &BurstablePodClass, status: &ClassStatus) {
+    for now in
+        status.conditions.iter().filter(|now| earlier(class, &now.type_).is_none_or(|was| was.reason != now.reason))
+    {
+        match now.status.as_str() {
+            "True" => cluster.announcer.normal(class.object_ref(&()), &now.reason, &now.message),
+            _ => cluster.announcer.warning(class.object_ref(&()), &now.reason, &now.message),
+        }
+    }
+}

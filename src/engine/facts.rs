@@ -1,0 +1,85 @@
+//! What callers tell the engine about nodes, pods and classes.
+
+use crate::policy::packing::Alignment;
+use crate::units::{Millicores, OverloadRisk, Timestamp};
+
+/// A node's CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NodeSize {
+    /// All of it. Demand above this is overload.
+    pub capacity: Millicores,
+    /// The part that pods may request.
+    pub allocatable: Millicores,
+}
+
+/// The terms of a class that apply to its pods for as long as they run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ClassTerms {
+    /// The risk that its pods accept.
+    pub risk: OverloadRisk,
+    /// The least that they request.
+    pub min_request: Millicores,
+}
+
+impl Default for ClassTerms {
+    fn default() -> Self {
+        Self { risk: OverloadRisk::DEFAULT, min_request: Millicores(10) }
+    }
+}
+
+/// How a workload's history is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum WorkloadKind {
+    /// Replicas that share one history by the clock.
+    Service,
+    /// One member of a StatefulSet, with a history of its own.
+    Ordinal(u32),
+    /// Runs that share one history by age.
+    RecurringJob,
+    /// A single run, forgotten soon after it ends.
+    Job,
+    /// A pod without an owner, forgotten soon after it ends.
+    BarePod,
+    /// Whatever a node uses beyond its workloads: DaemonSets, the kubelet and the operating system.
+    System,
+}
+
+impl WorkloadKind {
+    pub(super) fn alignment(self) -> Alignment {
+        if matches!(self, Self::RecurringJob | Self::Job) { Alignment::Age } else { Alignment::Clock }
+    }
+}
+
+/// The name under which history is kept.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct WorkloadKey {
+    /// The owner that lasts across rollouts, such as `shop/Deployment/web`.
+    pub owner: String,
+    /// How its history is kept.
+    pub kind: WorkloadKind,
+}
+
+impl WorkloadKey {
+    pub(super) fn system(node: &str) -> Self {
+        Self { owner: node.to_owned(), kind: WorkloadKind::System }
+    }
+}
+
+/// One pod.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodFacts {
+    /// Its workload; `None` if it is part of its node's system load.
+    pub workload: Option<WorkloadKey>,
+    /// The class that it belongs to.
+    pub class: Option<String>,
+    /// Whether Plimsoll places it. Only then does its class's risk bind its node, and may its request change.
+    pub managed: bool,
+    /// Its class's baseline, or the request that its author wrote.
+    pub baseline: Millicores,
+    /// Its request now.
+    pub request: Millicores,
+    /// Its limit.
+    pub limit: Option<Millicores>,
+    /// When it started, if it has.
+    pub started: Option<Timestamp>,
+}

@@ -1,0 +1,217 @@
+//! Whether a node can take a pod, which node suits it best, and the room reserved until it is bound.
+
+use super::views::View;
+use super::{Engine, NodeId, PodFacts, PodId};
+use crate::policy::packing::{Newcomer, Period, Preference, SATURATED};
+use crate::units::{Millicores, OverloadRisk};
+
+/// Why a node cannot take a pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.reason())]
+pub enum Refusal {
+    /// Its risk would pass its budget.
+    OverBudget,
+    /// The same, with every pod counted at its baseline or more for lack of fresh data.
+    FullWithoutData,
+    /// The node has not been reported.
+    UnknownNode,
+}
+
+impl Refusal {
+    /// What the scheduler is told. It retries a pod at once when its reasons change, so these hold no figures.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::OverBudget => "node(s) would pass their overload risk budget",
+            Self::FullWithoutData => "node(s) have no fresh usage data and are full by baselines",
+            Self::UnknownNode => "node(s) are not yet known to Plimsoll",
+        }
+    }
+}
+
+/// What placing a pod on a node would mean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Assessment {
+    /// The node's risk with the pod.
+    pub risk: f32,
+    /// The strictest budget among the node's pods and this one.
+    pub budget: OverloadRisk,
+    /// Why it cannot go there, if it cannot.
+    pub refusal: Option<Refusal>,
+}
+
+/// Why no room was reserved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum ReserveError {
+    /// The pod has not been reported, or has been removed.
+    #[error("the pod is gone, or not yet known to Plimsoll")]
+    UnknownPod,
+    /// The pod has a node.
+    #[error("the pod is already bound")]
+    AlreadyBound,
+    /// The node cannot take it.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+/// A node as it is now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeReport {
+    /// Its name.
+    pub name: String,
+    /// Whether its kubelet has reported lately.
+    pub fresh: bool,
+    /// Its predicted risk.
+    pub risk: f32,
+    /// The strictest risk among its managed pods, if it has any.
+    pub budget: Option<OverloadRisk>,
+    /// The share of the observed slots of its last day that were overloaded.
+    pub observed_overload: Option<f32>,
+    /// The usage that it is expected to pass only as often as its budget allows, in millicores.
+    pub busy_level: f32,
+    /// The part of that level which is margin.
+    pub margin: f32,
+}
+
+/// A pod, prepared for comparison with nodes.
+struct Applicant {
+    newcomer: Newcomer,
+    baseline: Millicores,
+    budget: OverloadRisk,
+    last_day: Period,
+}
+
+impl View {
+    fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
+        self.server.as_ref().map_or_else(|| self.outlook.risk(pod, last_day), |server| server.risk(pod))
+    }
+}
+
+impl Applicant {
+    fn assess(&self, view: Option<&View>) -> Assessment {
+        let Some(view) = view else {
+            return Assessment { risk: 1.0, budget: self.budget, refusal: Some(Refusal::UnknownNode) };
+        };
+        let risk = view.risk(Some(&self.newcomer), &self.last_day);
+        let budget = view.budget.map_or(self.budget, |budget| budget.strictest(self.budget));
+        // A pod that can fill a node by itself has no safer place than an empty one, where it harms nobody.
+        let alone_as_written = !view.occupied && self.baseline <= view.unrequested;
+        let refusal = if view.outlook.is_fresh() { Refusal::OverBudget } else { Refusal::FullWithoutData };
+        Assessment { risk, budget, refusal: (risk > budget.share() && !alone_as_written).then_some(refusal) }
+    }
+
+    fn preference(&self, view: Option<&View>) -> Preference {
+        match view {
+            Some(View { occupied: true, server: Some(server), .. }) => server.preference(),
+            Some(View { occupied: true, outlook, .. }) => outlook.preference(&self.newcomer),
+            _ => Preference::Empty { risk: self.assess(view).risk },
+        }
+    }
+}
+
+impl Engine {
+    fn last_day(&self) -> Period {
+        Period::day_before(self.slot(), self.settings.scale)
+    }
+
+    fn applicant(&self, facts: &PodFacts) -> Applicant {
+        Applicant {
+            newcomer: Newcomer::new(&self.demand_of(facts), self.weights),
+            baseline: facts.baseline,
+            budget: self.terms_of(facts).risk,
+            last_day: self.last_day(),
+        }
+    }
+
+    /// Judges each node for a pod.
+    pub fn filter(&mut self, pod: &PodFacts, nodes: &[NodeId]) -> Vec<Assessment> {
+        let applicant = self.applicant(pod);
+        nodes.iter().map(|node| applicant.assess(self.view(*node))).collect()
+    }
+
+    /// Says how well each node, having passed the filter, suits a pod.
+    pub fn prioritize(&mut self, pod: &PodFacts, nodes: &[NodeId]) -> Vec<Preference> {
+        let applicant = self.applicant(pod);
+        nodes.iter().map(|node| applicant.preference(self.view(*node))).collect()
+    }
+
+    /// Judges each node for a pod as it would be once some victims had left it.
+    pub fn filter_without(&self, pod: &PodFacts, victims: &[(NodeId, Vec<PodId>)]) -> Vec<Assessment> {
+        let applicant = self.applicant(pod);
+        victims.iter().map(|(node, victims)| applicant.assess(self.build_view(*node, victims).as_ref())).collect()
+    }
+
+    /// Checks a node once more and, in the same step, counts the pod on it.
+    ///
+    /// The room is the pod's until it is confirmed, released or removed, or the reservation expires.
+    pub fn reserve(&mut self, pod: PodId, node: NodeId) -> Result<Assessment, ReserveError> {
+        self.release(pod);
+        let entry = self.pods.get(pod).ok_or(ReserveError::UnknownPod)?;
+        if entry.node.is_some() {
+            return Err(ReserveError::AlreadyBound);
+        }
+        let assessment = self.applicant(&entry.facts).assess(self.view(node));
+        assessment.refusal.map_or(Ok(()), Err)?;
+        self.move_pod(pod, Some(node));
+        self.reservations.insert(pod, self.now + self.settings.reservation_lifetime);
+        Ok(assessment)
+    }
+
+    /// Makes a reservation permanent, because the pod has been bound.
+    pub fn confirm(&mut self, pod: PodId) {
+        self.reservations.remove(&pod);
+    }
+
+    /// Gives up a reservation. A pod that is known to be bound stays where it is.
+    pub fn release(&mut self, pod: PodId) {
+        if self.reservations.remove(&pod).is_some() {
+            self.move_pod(pod, None);
+        }
+    }
+
+    /// How many pods hold room without being known to be bound.
+    pub fn reservation_count(&self) -> usize {
+        self.reservations.len()
+    }
+
+    /// How many pods are counted on nodes, reserved or bound.
+    pub fn placed_count(&self) -> usize {
+        self.nodes.values().map(|node| node.pods.len()).sum()
+    }
+
+    pub(super) fn expire_reservations(&mut self) {
+        let expired = self.reservations.iter().filter(|(_, expiry)| **expiry <= self.now);
+        for pod in expired.map(|(pod, _)| *pod).collect::<Vec<_>>() {
+            self.release(pod);
+        }
+    }
+
+    /// The names of the nodes without fresh data, in order.
+    pub fn stale_nodes(&self) -> Vec<String> {
+        let stale = self.nodes.values().filter(|node| node.size.is_some() && !self.is_fresh(node));
+        let mut names: Vec<String> = stale.map(|node| node.name.clone()).collect();
+        names.sort();
+        names
+    }
+
+    /// Describes every node.
+    pub fn node_reports(&mut self) -> Vec<NodeReport> {
+        let (ids, last_day): (Vec<_>, _) = (self.nodes.keys().collect(), self.last_day());
+        let report = |id| {
+            self.view(id)?;
+            let node = &self.nodes[id];
+            let view = node.view.as_ref()?;
+            let overloaded = node.last_day.iter().filter(|(_, usage)| *usage >= SATURATED * view.size.capacity.usage());
+            Some(NodeReport {
+                name: node.name.clone(),
+                fresh: view.outlook.is_fresh(),
+                risk: view.risk(None, &last_day),
+                budget: view.budget,
+                observed_overload: (!node.last_day.is_empty())
+                    .then(|| overloaded.count() as f32 / node.last_day.len() as f32),
+                busy_level: view.outlook.busy_level(),
+                margin: view.outlook.margin(),
+            })
+        };
+        ids.into_iter().filter_map(report).collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! What the engine has learned, in the form that checkpoints store.
+//!
+//! Users keep these. Any change to the types in this file needs a new [`Snapshot::VERSION`] and a way to read
+//! the earlier ones.
+
+use serde::{Deserialize, Serialize};
+
+use super::state::{ReplicaScale, Workload};
+use super::{Engine, Settings, WorkloadKey, WorkloadKind};
+use crate::policy::packing::{Evidence, History, PodSize, Remembered, Surprises};
+use crate::units::Timestamp;
+
+/// Histories, scale factors and the evidence behind the margin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    slot_millis: std::num::NonZeroU64,
+    workloads: Vec<SavedWorkload>,
+    /// Each node's name, with the start and the total usage of each slot of its last day.
+    nodes: Vec<(String, Vec<(u64, u32)>)>,
+    /// Each pod's UID, with the sums of its own usage and of its workload's.
+    scales: Vec<(String, f32, f32)>,
+    /// Excess and headroom, shown then unshown, and the days of evidence.
+    surprises: [f64; 5],
+}
+
+impl Snapshot {
+    /// The version of this layout.
+    pub const VERSION: u32 = 1;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct SavedWorkload {
+    owner: String,
+    #[serde(with = "SavedKind")]
+    kind: WorkloadKind,
+    class: Option<String>,
+    baseline: f32,
+    limit: Option<f32>,
+    latest_millis: u64,
+    slots_seen: usize,
+    /// Zero for no sample, else one more than the usage in whole millicores. Small numbers take few bytes.
+    samples: Vec<u32>,
+    records: Vec<(u64, f32)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "WorkloadKind")]
+enum SavedKind {
+    Service,
+    Ordinal(u32),
+    RecurringJob,
+    Job,
+    BarePod,
+    System,
+}
+
+impl SavedWorkload {
+    fn new(workload: &Workload) -> Self {
+        let Remembered { latest, slots_seen, samples, records } = workload.history.remember();
+        Self {
+            owner: workload.key.owner.clone(),
+            kind: workload.key.kind,
+            class: workload.class.clone(),
+            baseline: workload.size.baseline,
+            limit: workload.size.limit,
+            latest_millis: latest.0,
+            slots_seen,
+            samples: samples.iter().map(|sample| sample.map_or(0, |usage| (usage.round() + 1.0) as u32)).collect(),
+            records: records.into_iter().map(|(set, record)| (set.0, record)).collect(),
+        }
+    }
+
+    fn remembered(&self, now: Timestamp) -> Remembered {
+        Remembered {
+            latest: Timestamp(self.latest_millis).min(now),
+            slots_seen: self.slots_seen,
+            samples: self.samples.iter().map(|sample| sample.checked_sub(1).map(|usage| usage as f32)).collect(),
+            records: self.records.iter().map(|(set, record)| (Timestamp(*set), *record)).collect(),
+        }
+    }
+}
+
+impl Engine {
+    /// Copies out what has been learned.
+    pub fn snapshot(&self) -> Snapshot {
+        let Surprises { shown, unshown, workload_days } = self.surprises;
+        let scales = self.pod_ids.iter().map(|(uid, pod)| (uid, self.pods[*pod].scale));
+        let differing = scales.filter(|(_, scale)| scale.own != scale.mean);
+        let timed = |(slot, usage): &(u64, f32)| (self.settings.scale.start_of(*slot).0, usage.round() as u32);
+        Snapshot {
+            nodes: self
+                .nodes
+                .values()
+                .map(|node| (node.name.clone(), node.last_day.iter().map(timed).collect()))
+                .collect(),
+            slot_millis: self.settings.scale.start_of(1).0.try_into().unwrap_or(std::num::NonZeroU64::MIN),
+            workloads: self.workloads.values().map(SavedWorkload::new).collect(),
+            scales: differing.map(|(uid, scale)| (uid.clone(), scale.own, scale.mean)).collect(),
+            surprises: [shown.excess, shown.headroom, unshown.excess, unshown.headroom, workload_days],
+        }
+    }
+
+    /// An engine that starts from what an earlier one learned, whatever that one's slot and window were.
+    pub fn restored(settings: Settings, now: Timestamp, snapshot: Snapshot) -> Self {
+        let mut engine = Self::new(settings, now);
+        for saved in snapshot.workloads {
+            let (alignment, slot_millis) = (saved.kind.alignment(), snapshot.slot_millis.get());
+            let history = History::recall(settings.scale, alignment, &saved.remembered(now), slot_millis);
+            let id = engine.workload_entry(&WorkloadKey { owner: saved.owner, kind: saved.kind });
+            let workload = &mut engine.workloads[id];
+            (workload.present_in, workload.class) = (history.latest(), saved.class);
+            (workload.history, workload.size) = (history, PodSize { baseline: saved.baseline, limit: saved.limit });
+        }
+        for (name, last_day) in snapshot.nodes {
+            let slot_of = |start| settings.scale.slot_at(Timestamp(start).min(now));
+            let node = engine.node_entry(&name);
+            engine.nodes[node].last_day =
+                last_day.into_iter().map(|(start, usage)| (slot_of(start), usage as f32)).collect();
+        }
+        let scales = snapshot.scales.into_iter().map(|(uid, own, mean)| (uid, ReplicaScale { own, mean }));
+        engine.recalled_scales = scales.collect();
+        let evidence = |at: usize| Evidence { excess: snapshot.surprises[at], headroom: snapshot.surprises[at + 1] };
+        engine.surprises = Surprises { shown: evidence(0), unshown: evidence(2), workload_days: snapshot.surprises[4] };
+        engine.weights = engine.surprises.weights();
+        engine.pool_classes();
+        engine.find_fleet_busy_slots();
+        engine
+    }
+}

@@ -1,0 +1,142 @@
+//! The engine's record of each node, pod and workload.
+
+use std::collections::VecDeque;
+
+use super::views::View;
+use super::{NodeSize, PodFacts, WorkloadKey};
+use crate::policy::packing::{Expectation, Family, History, PodSize};
+use crate::units::{Timescale, Timestamp};
+
+slotmap::new_key_type! {
+    /// A handle to a node, which finds nothing once the node is gone.
+    pub struct NodeId;
+    /// A handle to a pod, which finds nothing once the pod is gone.
+    pub struct PodId;
+    pub(super) struct WorkloadId;
+}
+
+/// The samples of the slot that is still open.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct OpenSlot {
+    sum: f32,
+    count: u32,
+}
+
+impl OpenSlot {
+    pub fn add(&mut self, usage: f32) {
+        self.sum += usage;
+        self.count += 1;
+    }
+
+    /// The mean, if there was any sample. The next slot starts empty.
+    pub fn close(&mut self) -> Option<f32> {
+        let Self { sum, count } = std::mem::take(self);
+        (count > 0).then(|| sum / count as f32)
+    }
+}
+
+pub(super) struct Node {
+    pub name: String,
+    /// `None` for a node that pods name but that has not been reported, or has been removed.
+    pub size: Option<NodeSize>,
+    pub pods: Vec<PodId>,
+    pub system: WorkloadId,
+    pub reported: Option<Timestamp>,
+    pub open: OpenSlot,
+    /// Total usage in each observed slot of the last day, oldest first.
+    pub last_day: VecDeque<(u64, f32)>,
+    pub view: Option<Box<View>>,
+}
+
+impl Node {
+    pub fn new(name: &str, system: WorkloadId) -> Self {
+        Self {
+            name: name.to_owned(),
+            size: None,
+            pods: Vec::new(),
+            system,
+            reported: None,
+            open: OpenSlot::default(),
+            last_day: VecDeque::new(),
+            view: None,
+        }
+    }
+
+    pub fn forget_view(&mut self) {
+        self.view = None;
+    }
+}
+
+/// How one pod's usage compares with the mean of its workload's replicas, over about a day.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct ReplicaScale {
+    pub own: f32,
+    pub mean: f32,
+}
+
+impl ReplicaScale {
+    /// Added to both sums, so that a few idle slots say nothing.
+    const PRIOR: f32 = 500.0;
+    /// An idle replica may be a standby, so it never counts for less than this.
+    const LEAST: f32 = 0.5;
+
+    pub fn add(&mut self, own: f32, mean: f32, scale: Timescale) {
+        let kept = 1.0 - 1.0 / (scale.day() + 1) as f32;
+        *self = Self { own: kept * self.own + own, mean: kept * self.mean + mean };
+    }
+
+    pub fn factor(self) -> f32 {
+        ((self.own + Self::PRIOR) / (self.mean + Self::PRIOR)).max(Self::LEAST)
+    }
+}
+
+pub(super) struct Pod {
+    pub facts: PodFacts,
+    pub workload: Option<WorkloadId>,
+    pub node: Option<NodeId>,
+    pub placed_in: u64,
+    pub open: OpenSlot,
+    pub scale: ReplicaScale,
+}
+
+impl Pod {
+    pub fn new(facts: PodFacts, workload: Option<WorkloadId>, scale: ReplicaScale) -> Self {
+        Self { facts, workload, node: None, placed_in: 0, open: OpenSlot::default(), scale }
+    }
+}
+
+pub(super) struct Workload {
+    pub key: WorkloadKey,
+    pub family: Family,
+    pub history: History,
+    pub open: OpenSlot,
+    /// The last slot in which it had a pod.
+    pub present_in: u64,
+    /// The class and size of a recent pod.
+    pub class: Option<String>,
+    pub size: PodSize,
+    /// What was expected in some slot, to be compared with the day that follows it.
+    pub expected: Option<(u64, Expectation)>,
+}
+
+impl Workload {
+    pub fn new(key: WorkloadKey, history: History, slot: u64) -> Self {
+        Self {
+            family: Family::of(&key.owner),
+            key,
+            history,
+            open: OpenSlot::default(),
+            present_in: slot,
+            class: None,
+            size: PodSize::default(),
+            expected: None,
+        }
+    }
+}
+
+/// The workloads whose usage stands for a new one: those of its class and, for Audible, of its size.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct PoolKey {
+    pub class: Option<String>,
+    pub size: Option<(u32, Option<u32>)>,
+}

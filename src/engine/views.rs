@@ -1,0 +1,115 @@
+//! Pods and nodes as the risk models see them. A node's view is cached until something on the node changes.
+
+use super::state::{Node, Pod, PoolKey};
+use super::{ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId};
+use crate::policy::packing::audible::Server;
+use crate::policy::packing::{Alignment, Demand, Family, History, Model, Outlook, PodSize};
+use crate::units::{Millicores, OverloadRisk};
+
+pub(super) struct View {
+    pub size: NodeSize,
+    pub outlook: Outlook,
+    /// Present when Audible decides, which it can only do with fresh data.
+    pub server: Option<Server>,
+    /// The strictest risk among the managed pods here.
+    pub budget: Option<OverloadRisk>,
+    /// Whether any pod here is more than system load.
+    pub occupied: bool,
+    /// Allocatable CPU less all requests.
+    pub unrequested: Millicores,
+}
+
+impl Engine {
+    pub(super) fn terms_of(&self, facts: &PodFacts) -> ClassTerms {
+        facts.class.as_ref().and_then(|class| self.classes.get(class)).copied().unwrap_or_default()
+    }
+
+    pub(super) fn size_of(&self, facts: &PodFacts) -> PodSize {
+        // A limit beyond every node is no more room to surprise in than the largest node.
+        let reachable = |limit: Millicores| limit.min(self.largest_node.max(facts.baseline)).usage();
+        PodSize { baseline: facts.baseline.usage(), limit: facts.limit.map(reachable) }
+    }
+
+    pub(super) fn pool_of(&self, class: &Option<String>, size: PodSize) -> PoolKey {
+        let by_size = self.settings.model == Model::Audible;
+        PoolKey { class: class.clone(), size: by_size.then(|| (size.baseline as u32, size.limit.map(|l| l as u32))) }
+    }
+
+    /// The demand of a pod that may not have been reported yet.
+    pub(super) fn demand_of(&self, facts: &PodFacts) -> Demand<'_> {
+        match facts.workload.as_ref().and_then(|key| self.workload_ids.get(key)).map(|id| &self.workloads[*id]) {
+            Some(workload) => self.demand(facts, workload.family, &workload.history, 1.0),
+            None => {
+                let family = Family::of(facts.workload.as_ref().map_or("", |key| &key.owner));
+                self.demand(facts, family, &self.no_history, 1.0)
+            }
+        }
+    }
+
+    /// The demand of a known pod; `None` if it is system load.
+    pub(super) fn demand_of_resident(&self, pod: &Pod) -> Option<Demand<'_>> {
+        let workload = &self.workloads[pod.workload?];
+        Some(self.demand(&pod.facts, workload.family, &workload.history, pod.scale.factor()))
+    }
+
+    fn demand<'a>(&'a self, facts: &PodFacts, family: Family, history: &'a History, scale: f32) -> Demand<'a> {
+        let timescale = self.settings.scale;
+        let shift = match history.alignment() {
+            Alignment::Clock => 0,
+            Alignment::Age => timescale.index_of(timescale.slot_at(facts.started.unwrap_or(self.now))),
+        };
+        let size = self.size_of(facts);
+        let needs_class = history.newness() > 0.0 || self.settings.model == Model::Audible;
+        let class = needs_class.then(|| self.class_shapes.get(&self.pool_of(&facts.class, size))).flatten();
+        Demand { family, history, size, scale, shift, class }
+    }
+
+    /// A node's own load. Its baseline is what is reserved for the system and what the system's pods request.
+    fn system_demand(&self, node: &Node, size: NodeSize) -> Demand<'_> {
+        let system_pods = node.pods.iter().map(|pod| &self.pods[*pod]).filter(|pod| pod.workload.is_none());
+        let baseline = size.capacity - size.allocatable + system_pods.map(|pod| pod.facts.request).sum();
+        let system = &self.workloads[node.system];
+        let size = PodSize { baseline: baseline.usage(), limit: None };
+        Demand { family: system.family, history: &system.history, size, scale: 1.0, shift: 0, class: None }
+    }
+
+    pub(super) fn is_fresh(&self, node: &Node) -> bool {
+        node.reported.is_some_and(|at| self.now.since(at) <= self.settings.stale_after)
+    }
+
+    /// Works out a node's view as it would be without some of its pods.
+    pub(super) fn build_view(&self, id: NodeId, without: &[PodId]) -> Option<View> {
+        let node = self.nodes.get(id)?;
+        let size = node.size?;
+        let pods = || node.pods.iter().filter(|pod| !without.contains(pod)).map(|pod| &self.pods[*pod]);
+        let risks = pods().filter(|pod| pod.facts.managed).map(|pod| self.terms_of(&pod.facts).risk);
+        let budget = risks.reduce(OverloadRisk::strictest);
+        let mut demands = vec![self.system_demand(node, size)];
+        demands.extend(pods().filter_map(|pod| self.demand_of_resident(pod)));
+
+        let (capacity, fresh) = (size.capacity.usage(), self.is_fresh(node));
+        let server = (fresh && self.settings.model == Model::Audible).then(|| {
+            let measured_until = node.last_day.back().map(|(slot, _)| *slot);
+            let unmeasured = pods().filter(|pod| measured_until.is_none_or(|slot| pod.placed_in > slot));
+            let unmeasured: Vec<_> = unmeasured.filter_map(|pod| self.demand_of_resident(pod)).collect();
+            Server::new(node.last_day.iter().map(|(_, usage)| *usage).collect(), &unmeasured, capacity)
+        });
+        Some(View {
+            size,
+            outlook: Outlook::new(&demands, capacity, fresh, self.weights, budget.unwrap_or(OverloadRisk::DEFAULT)),
+            server,
+            budget,
+            occupied: demands.len() > 1,
+            unrequested: size.allocatable - pods().map(|pod| pod.facts.request).sum(),
+        })
+    }
+
+    /// A node's view, brought up to date; `None` for a node that is not known.
+    pub(super) fn view(&mut self, id: NodeId) -> Option<&View> {
+        let node = self.nodes.get(id)?;
+        if node.view.as_ref().is_none_or(|view| view.outlook.is_fresh() != self.is_fresh(node)) {
+            self.nodes[id].view = self.build_view(id, &[]).map(Box::new);
+        }
+        self.nodes[id].view.as_deref()
+    }
+}

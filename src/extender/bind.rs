@@ -1,0 +1,88 @@
+//! Binding: the check that counts, because the next pod's filter call can arrive before this pod is bound.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Binding, ObjectReference, Pod};
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+
+use super::Extender;
+use super::wire::{BindCall, BindReply, Failure};
+use crate::cluster::{State, pod_reference};
+use crate::engine::{Assessment, PodId, ReserveError};
+
+/// How long to wait for the watch to report a pod that the scheduler has already seen.
+const WATCH_PATIENCE: Duration = Duration::from_millis(500);
+/// Shorter than a reservation lasts.
+const API_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Extender {
+    pub(super) async fn bind(self: Arc<Self>, call: BindCall) -> Result<BindReply, Failure> {
+        // The scheduler gives up after a second, which drops this future. The binding must still be seen through.
+        let finished = tokio::spawn(async move {
+            let (outcome, result) = self.reserve_and_bind(&call).await;
+            self.cluster.metrics.binds.with_label_values(&[outcome]).inc();
+            result
+        });
+        finished.await.unwrap_or_else(|error| Err(error.to_string())).map(|()| BindReply {}).map_err(Failure::Declined)
+    }
+
+    async fn reserve_and_bind(&self, call: &BindCall) -> (&'static str, Result<(), String>) {
+        let is_settled = |result: &Result<_, _>| !matches!(result, Err(ReserveError::UnknownPod));
+        let reserved = self.cluster.once_caught_up(WATCH_PATIENCE, |state| reserve(state, call), is_settled).await;
+        let (pod, assessment) = match reserved {
+            Ok(reserved) => reserved,
+            Err(error) => return ("Refused", Err(error.to_string())),
+        };
+        match tokio::time::timeout(API_TIMEOUT, self.create_binding(call)).await {
+            Ok(Ok(_)) => {
+                self.cluster.state().engine.confirm(pod);
+                let Assessment { risk, budget, .. } = assessment;
+                let note = format!(
+                    "Placed on {} at an overload risk of {:.2}%; its budget is {budget}",
+                    call.node,
+                    100.0 * risk
+                );
+                self.cluster.announcer.normal(
+                    pod_reference(&call.pod_namespace, &call.pod_name, &call.pod_uid),
+                    "Packed",
+                    &note,
+                );
+                ("Bound", Ok(()))
+            }
+            Ok(Err(kube::Error::Api(status))) if (400..500).contains(&status.code) => {
+                self.cluster.state().engine.release(pod);
+                ("Failed", Err(status.message))
+            }
+            // The binding may have been stored. The room stays reserved until the watch says so, or it expires.
+            Ok(Err(error)) => ("InDoubt", Err(error.to_string())),
+            Err(_) => ("InDoubt", Err("the API server did not answer".to_owned())),
+        }
+    }
+
+    async fn create_binding(&self, call: &BindCall) -> kube::Result<serde::de::IgnoredAny> {
+        let binding = Binding {
+            metadata: ObjectMeta {
+                name: Some(call.pod_name.clone()),
+                uid: Some(call.pod_uid.clone()),
+                ..ObjectMeta::default()
+            },
+            target: ObjectReference {
+                kind: Some("Node".into()),
+                name: Some(call.node.clone()),
+                ..ObjectReference::default()
+            },
+        };
+        let pods: Api<Pod> = Api::namespaced(self.cluster.client.clone(), &call.pod_namespace);
+        pods.create_subresource("binding", &call.pod_name, &PostParams::default(), &binding).await
+    }
+}
+
+fn reserve(state: &mut State, call: &BindCall) -> Result<(PodId, Assessment), ReserveError> {
+    // A pod that did not opt in is not ours to bind, whoever asks.
+    let named = state.pods.get(&call.pod_uid).filter(|pod| pod.routed && pod.name == call.pod_name);
+    let known = named.filter(|pod| pod.namespace == call.pod_namespace).and(state.engine.pod_id(&call.pod_uid));
+    let (pod, node) = (known.ok_or(ReserveError::UnknownPod)?, state.engine.node_id(&call.node).unwrap_or_default());
+    Ok((pod, state.engine.reserve(pod, node)?))
+}

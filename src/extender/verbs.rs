@@ -1,0 +1,65 @@
+//! The verbs that are answered from memory.
+
+use super::Extender;
+use super::wire::{Failure, FilterReply, HostScore, NodesCall, PreemptCall, PreemptReply, Victims};
+use crate::api::PodSummary;
+use crate::engine::{Engine, NodeId};
+use crate::policy::packing::scores;
+
+/// An unknown name gets a handle that finds nothing, which the engine refuses.
+fn node_ids(engine: &Engine, names: &[String]) -> Vec<NodeId> {
+    names.iter().map(|name| engine.node_id(name).unwrap_or_default()).collect()
+}
+
+impl Extender {
+    pub(super) fn filter(&self, call: &NodesCall) -> Result<FilterReply, Failure> {
+        let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
+        let assessments = {
+            let mut state = self.cluster.state();
+            let (facts, nodes) = (state.facts_of(&pod), node_ids(&state.engine, names));
+            state.engine.filter(&facts, &nodes)
+        };
+        let mut reply = FilterReply::default();
+        for (name, assessment) in names.iter().zip(&assessments) {
+            match assessment.refusal {
+                Some(refusal) => drop(reply.failed_and_unresolvable_nodes.insert(name.clone(), refusal.reason())),
+                None => reply.node_names.push(name.clone()),
+            }
+        }
+        if let Some(uid) = call.pod.metadata.uid.as_deref().filter(|_| reply.node_names.is_empty()) {
+            self.waiting.add(&self.cluster, uid, &pod, names.iter().zip(assessments).collect());
+        }
+        Ok(reply)
+    }
+
+    pub(super) fn prioritize(&self, call: &NodesCall) -> Result<Vec<HostScore>, Failure> {
+        let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
+        let preferences = {
+            let mut state = self.cluster.state();
+            let (facts, nodes) = (state.facts_of(&pod), node_ids(&state.engine, names));
+            state.engine.prioritize(&facts, &nodes)
+        };
+        Ok(names
+            .iter()
+            .zip(scores(&preferences))
+            .map(|(host, score)| HostScore { host: host.clone(), score })
+            .collect())
+    }
+
+    /// Keeps the nodes where evicting the victims would really let the pod in, on its author's own request.
+    pub(super) fn preempt(&self, call: PreemptCall) -> Result<PreemptReply, Failure> {
+        let (pod, mut candidates) = (PodSummary::of(&call.pod), call.victims()?);
+        if pod.was_raised() {
+            candidates.clear();
+        }
+        let state = self.cluster.state();
+        let engine = &state.engine;
+        let ids = |(node, victims): (&String, &Victims)| {
+            let victims = victims.pods.iter().flatten().filter_map(|victim| engine.pod_id(&victim.uid));
+            (engine.node_id(node).unwrap_or_default(), victims.collect())
+        };
+        let afterwards = engine.filter_without(&state.facts_of(&pod), &candidates.iter().map(ids).collect::<Vec<_>>());
+        let useful = candidates.into_iter().zip(afterwards).filter(|(_, assessment)| assessment.refusal.is_none());
+        Ok(PreemptReply { node_name_to_meta_victims: useful.map(|(candidate, _)| candidate).collect() })
+    }
+}

@@ -1,0 +1,3 @@
+//! Decisions as pure functions of settings, a snapshot and learned state.
+
+pub mod packing;

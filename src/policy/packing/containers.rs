@@ -1,0 +1,249 @@
+//! A pod's CPU, container by container, and how a class resizes it at admission.
+
+use crate::units::Millicores;
+
+/// What a container that states no request is taken to need, as in the scheduler's own scoring.
+pub const UNSTATED_REQUEST: Millicores = Millicores(100);
+/// The kernel enforces no smaller limit.
+const SMALLEST_LIMIT: Millicores = Millicores(10);
+
+/// The CPU of a container, or of a pod as a whole.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Cpu {
+    /// The request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Millicores>,
+    /// The limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Millicores>,
+}
+
+/// One container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Container {
+    /// Whether it runs for the pod's life, as ordinary containers and sidecars do.
+    pub lasting: bool,
+    /// Whether the class leaves it alone.
+    pub excluded: bool,
+    /// Its CPU.
+    pub cpu: Cpu,
+}
+
+/// The size that a class gives its pods. Excluded containers come on top of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClassSize {
+    /// The request of a pod without history; `None` for each pod's own.
+    pub baseline: Option<Millicores>,
+    /// The limit; `None` for each pod's own.
+    pub peak: Option<Millicores>,
+    /// The least that a request is lowered to.
+    pub min_request: Millicores,
+}
+
+/// What a namespace's LimitRanges allow a container or a pod.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Allowed {
+    /// The least request.
+    pub min: Option<Millicores>,
+    /// The greatest limit.
+    pub max: Option<Millicores>,
+    /// The greatest limit as a multiple of the request, in thousandths.
+    pub ratio: Option<u32>,
+}
+
+impl Allowed {
+    /// What both allow.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            min: self.min.max(other.min),
+            max: self.max.into_iter().chain(other.max).min(),
+            ratio: self.ratio.into_iter().chain(other.ratio).min(),
+        }
+    }
+
+    fn least_request(self, limit: Option<Millicores>) -> Millicores {
+        let by_ratio = limit
+            .zip(self.ratio)
+            .map(|(limit, ratio)| Millicores((u64::from(limit.0) * 1000).div_ceil(ratio.max(1000).into()) as u32));
+        self.min.max(by_ratio).unwrap_or_default().max(Millicores(1))
+    }
+
+    fn held(self, limit: Millicores) -> Millicores {
+        limit.max(SMALLEST_LIMIT).max(self.min.unwrap_or_default()).min(self.max.unwrap_or(Millicores::MAX))
+    }
+
+    fn admits(self, cpu: Cpu) -> bool {
+        let enough = (self.min, self.ratio) == (None, None) || cpu.request >= Some(self.least_request(cpu.limit));
+        enough && self.max.is_none_or(|max| cpu.limit.is_some_and(|limit| limit <= max))
+    }
+}
+
+/// A namespace's LimitRanges.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct LimitRanges {
+    /// For each container.
+    pub container: Allowed,
+    /// For each pod.
+    pub pod: Allowed,
+}
+
+/// A pod's CPU.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PodCpu {
+    /// What is stated for the pod as a whole.
+    pub whole: Cpu,
+    /// Init containers in their order, then the others.
+    pub containers: Vec<Container>,
+    /// Whether its memory is such that equal CPU requests and limits would make it Guaranteed.
+    pub memory_is_guaranteed: bool,
+}
+
+impl PodCpu {
+    /// The request that the scheduler counts: the most that the pod needs at any stage of its life.
+    pub fn request(&self) -> Millicores {
+        self.whole.request.unwrap_or_else(|| self.greatest_stage(|cpu| cpu.request))
+    }
+
+    /// The most that the pod can use, if every container has a limit.
+    pub fn limit(&self) -> Option<Millicores> {
+        let all_limited = self.containers.iter().all(|container| !container.lasting || container.cpu.limit.is_some());
+        self.whole.limit.or_else(|| all_limited.then(|| self.greatest_stage(|cpu| cpu.limit)))
+    }
+
+    fn greatest_stage(&self, amount: impl Fn(Cpu) -> Option<Millicores>) -> Millicores {
+        let (mut lasting, mut greatest) = (Millicores::ZERO, Millicores::ZERO);
+        for container in &self.containers {
+            let with_this = lasting + amount(container.cpu).unwrap_or_default();
+            greatest = greatest.max(with_this);
+            lasting = if container.lasting { with_this } else { lasting };
+        }
+        greatest
+    }
+
+    /// Whether the pod is in the Guaranteed class.
+    pub fn is_guaranteed(&self) -> bool {
+        let fixed = |cpu: Cpu| cpu.request == cpu.limit && cpu.limit > Some(Millicores::ZERO);
+        let cpu_is_fixed = match self.has_pod_level() {
+            true => fixed(self.whole),
+            false => self.containers.iter().all(|container| fixed(container.cpu)),
+        };
+        cpu_is_fixed && self.memory_is_guaranteed
+    }
+
+    fn has_pod_level(&self) -> bool {
+        self.whole != Cpu::default()
+    }
+
+    fn sum_of(&self, excluded: bool, amount: impl Fn(Cpu) -> Option<Millicores>) -> Millicores {
+        self.containers.iter().filter(|c| c.lasting && c.excluded == excluded).filter_map(|c| amount(c.cpu)).sum()
+    }
+
+    fn excluded_request(&self) -> Millicores {
+        self.sum_of(true, |cpu| cpu.request)
+    }
+
+    /// What the class or the author states for the containers that are not excluded.
+    fn stated_baseline(&self, class: ClassSize) -> Option<Millicores> {
+        let own = self.whole.request.map(|whole| whole - self.excluded_request());
+        let own = Some(own.unwrap_or_else(|| self.sum_of(false, |cpu| cpu.request))).filter(|own| own.0 > 0);
+        class.baseline.or(own).map(|baseline| baseline.min(class.peak.unwrap_or(Millicores::MAX)))
+    }
+
+    /// What the whole pod is promised under a class.
+    pub fn baseline(&self, class: ClassSize) -> Millicores {
+        self.stated_baseline(class).unwrap_or(UNSTATED_REQUEST) + self.excluded_request()
+    }
+
+    /// The pod as a class sizes it, given what its history says that it will use.
+    ///
+    /// The request is never above a stated baseline, unless a LimitRange demands that. `None` means that no size
+    /// suits both the class and the LimitRanges.
+    pub fn sized(&self, class: ClassSize, expected: Option<Millicores>, ranges: LimitRanges) -> Option<Self> {
+        let mut pod = self.clone();
+        if let Some(peak) = class.peak {
+            pod.set_limits(peak, ranges);
+        }
+        let (stated, excluded) = (self.stated_baseline(class), self.excluded_request());
+        let wanted = match expected {
+            Some(expected) => (expected - excluded).max(class.min_request).min(stated.unwrap_or(Millicores::MAX)),
+            None => stated.unwrap_or(UNSTATED_REQUEST),
+        };
+        let every_container = class.baseline.is_some() || class.peak.is_some() || stated.is_none();
+        pod.set_requests(wanted.max(ranges.pod.least_request(pod.limit()) - excluded), every_container, ranges);
+        pod.leave_guaranteed(ranges);
+
+        let total = Cpu { request: Some(pod.request()), limit: pod.limit() };
+        let changed = pod.containers.iter().zip(&self.containers).filter(|(new, old)| new != old);
+        let contained = pod.whole.request.is_none_or(|whole| pod.greatest_stage(|cpu| cpu.request) <= whole);
+        let admitted = ranges.pod.admits(total) && changed.into_iter().all(|(new, _)| ranges.container.admits(new.cpu));
+        (contained && admitted).then_some(pod)
+    }
+
+    fn set_limits(&mut self, peak: Millicores, ranges: LimitRanges) {
+        let excluded = self.sum_of(true, |cpu| cpu.limit.or(cpu.request));
+        let peak = peak.min(ranges.pod.max.map_or(Millicores::MAX, |max| max - excluded)).max(SMALLEST_LIMIT);
+        let pod_level = self.has_pod_level();
+        if pod_level {
+            self.whole.limit = Some(peak + excluded);
+        } else {
+            let weight = |cpu: Cpu| Some(cpu.limit.or(cpu.request).unwrap_or(UNSTATED_REQUEST));
+            self.spread(peak, weight, |cpu, share| cpu.limit = Some(ranges.container.held(share)));
+        }
+        for container in self.containers.iter_mut().filter(|c| !c.excluded && (pod_level || !c.lasting)) {
+            let own = container.cpu.limit.or((!pod_level).then_some(peak));
+            container.cpu.limit = own.map(|own| ranges.container.held(own.min(peak)));
+        }
+    }
+
+    fn set_requests(&mut self, total: Millicores, every_container: bool, ranges: LimitRanges) {
+        let set = |cpu: &mut Cpu, wanted: Millicores| {
+            let request = wanted.max(ranges.container.least_request(cpu.limit));
+            cpu.request = Some(request.min(cpu.limit.unwrap_or(Millicores::MAX)));
+        };
+        let pod_level = self.has_pod_level();
+        let unstated = (every_container && !pod_level).then_some(UNSTATED_REQUEST);
+        let of_containers = if pod_level { total.min(self.sum_of(false, |cpu| cpu.request)) } else { total };
+        self.spread(of_containers, |cpu| cpu.request.filter(|own| own.0 > 0).or(unstated), set);
+        // The scheduler counts an init container's request for as long as the pod lives.
+        for init in self.containers.iter_mut().filter(|container| !container.lasting && !container.excluded) {
+            if let Some(own) = init.cpu.request.or(init.cpu.limit) {
+                set(&mut init.cpu, own.min(total));
+            }
+        }
+        if pod_level {
+            let request = (total + self.excluded_request()).max(self.greatest_stage(|cpu| cpu.request));
+            self.whole.request = Some(request.min(self.whole.limit.unwrap_or(Millicores::MAX)));
+        }
+    }
+
+    /// Shares an amount exactly among the lasting containers that are not excluded and have a weight.
+    fn spread(
+        &mut self,
+        total: Millicores,
+        weight: impl Fn(Cpu) -> Option<Millicores>,
+        set: impl Fn(&mut Cpu, Millicores),
+    ) {
+        let (mut left, mut weight_left) = (u64::from(total.0), u64::from(self.sum_of(false, &weight).0));
+        for container in self.containers.iter_mut().filter(|container| container.lasting && !container.excluded) {
+            if let Some(own) = weight(container.cpu).map(|own| u64::from(own.0).min(weight_left)) {
+                let share = left * own / weight_left.max(1);
+                (left, weight_left) = (left - share, weight_left - own);
+                set(&mut container.cpu, Millicores(share as u32));
+            }
+        }
+    }
+
+    /// A running pod cannot change its QoS class, so one that began as Guaranteed could never be resized.
+    fn leave_guaranteed(&mut self, ranges: LimitRanges) {
+        if !self.is_guaranteed() || self.request() <= ranges.pod.least_request(self.limit()) {
+            return;
+        }
+        let lower = |cpu: &mut Cpu| cpu.request = cpu.request.map(|request| request - Millicores(1));
+        let can_go_lower = |cpu: &&mut Cpu| cpu.request > Some(ranges.container.least_request(cpu.limit));
+        let sized = self.containers.iter_mut().filter(|c| c.lasting && !c.excluded).map(|c| &mut c.cpu);
+        sized.filter(can_go_lower).take(1).for_each(lower);
+        if self.whole.request > Some(self.greatest_stage(|cpu| cpu.request)) {
+            lower(&mut self.whole);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What one pod is expected to ask of its node.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
+
+use super::{Expectation, History, Unknown, Weights};
+use crate::stats::Shape;
+use crate::stats::kernels::add_scaled;
+
+static FULL: LazyLock<Arc<Shape>> = LazyLock::new(|| Arc::new(Shape::full()));
+
+/// Pods with one owner, which surprise together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Family(u64);
+
+impl Family {
+    /// The family of an owner's pods. Two owners that collide only get a wider margin.
+    pub fn of(owner: &str) -> Self {
+        Self(rustc_hash::FxBuildHasher.hash_one(owner))
+    }
+}
+
+/// What a pod may use, in millicores.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct PodSize {
+    /// What it was promised: its class's baseline, or the request that its author wrote.
+    pub baseline: f32,
+    /// Its CPU limit.
+    pub limit: Option<f32>,
+}
+
+impl PodSize {
+    /// The most that the pod is taken to be able to use.
+    pub fn ceiling(self, history: &History) -> f32 {
+        self.limit.unwrap_or_else(|| self.baseline.max(crate::tune!("nl", 2.0) * history.record_high()))
+    }
+}
+
+/// One pod as the risk model sees it.
+#[derive(Debug, Clone)]
+pub struct Demand<'a> {
+    /// The pods that it surprises with.
+    pub family: Family,
+    /// Its workload's history.
+    pub history: &'a History,
+    /// What it may use.
+    pub size: PodSize,
+    /// Its usage relative to the mean of its workload's replicas.
+    pub scale: f32,
+    /// Where in the week its history begins: zero by the clock, or the slot in which a job's pod started.
+    pub shift: usize,
+    /// How its class uses its size, if that is known.
+    pub class: Option<&'a Arc<Shape>>,
+}
+
+impl Demand<'_> {
+    /// Adds the pod's week to a node's. Without fresh data from that node, it counts at its baseline or more.
+    pub(super) fn add_to(&self, total: &mut [f32], fresh: bool) {
+        let series = self.history.series();
+        let (wrapped, onwards) = total.split_at_mut(self.shift);
+        let bounds = if fresh { 0.0 } else { self.size.baseline }..=self.size.limit.unwrap_or(f32::MAX);
+        add_scaled(wrapped, &series[onwards.len()..], self.scale, bounds.clone());
+        add_scaled(onwards, series, self.scale, bounds);
+    }
+
+    /// The pod's expected usage in one slot of the week.
+    pub fn at(&self, index: usize) -> f32 {
+        let series = self.history.series();
+        let own = if index >= self.shift { index - self.shift } else { index + series.len() - self.shift };
+        (self.scale * series[own]).min(self.size.limit.unwrap_or(f32::MAX))
+    }
+
+    /// How the pod may pass its history.
+    pub fn expectation(&self) -> Expectation {
+        Expectation::new(self.history, self.size)
+    }
+
+    /// The whole pod as a draw from its class; or its baseline, while nothing is known of the class.
+    pub fn drawn_from_class(&self) -> Unknown {
+        match self.class {
+            Some(shape) => Unknown { family: self.family, shape: shape.clone(), size: self.size.ceiling(self.history) },
+            None => Unknown { family: self.family, shape: FULL.clone(), size: self.size.baseline },
+        }
+    }
+
+    /// What is convolved in on top of a short history. It fades as the history grows.
+    pub(super) fn unknown(&self) -> Option<Unknown> {
+        let newness = self.history.newness();
+        let whole = (newness > 0.0).then(|| self.drawn_from_class())?;
+        let size = newness * (whole.size - self.history.peak());
+        (size > 0.0).then_some(Unknown { size, ..whole })
+    }
+}
+
+/// A pod that is looking for a node, prepared once for comparison with many.
+#[derive(Debug, Clone)]
+pub struct Newcomer {
+    pub(super) family: Family,
+    pub(super) surprise: f32,
+    pub(super) shown: f32,
+    pub(super) whole: Unknown,
+    unknown: Option<Unknown>,
+    series: Vec<f32>,
+    series_without_data: Vec<f32>,
+}
+
+impl Newcomer {
+    /// Prepares a pod.
+    pub fn new(demand: &Demand<'_>, weights: Weights) -> Self {
+        let series = |fresh| {
+            let mut series = vec![0.0; demand.history.series().len()];
+            demand.add_to(&mut series, fresh);
+            series
+        };
+        let expectation = demand.expectation();
+        Self {
+            family: demand.family,
+            surprise: expectation.surprise(weights),
+            shown: expectation.shown(),
+            whole: demand.drawn_from_class(),
+            unknown: demand.unknown(),
+            series: series(true),
+            series_without_data: series(false),
+        }
+    }
+
+    pub(super) fn series(&self, fresh: bool) -> &[f32] {
+        if fresh { &self.series } else { &self.series_without_data }
+    }
+
+    /// On a node without fresh data, the baseline in the series stands in for the unknown.
+    pub(super) fn unknown(&self, fresh: bool) -> Option<&Unknown> {
+        self.unknown.as_ref().filter(|_| fresh)
+    }
+}

@@ -1,0 +1,299 @@
+//! What one workload has used, slot by slot.
+
+use std::collections::VecDeque;
+
+use crate::stats::kernels::{greatest, level_passed_by, mean_and_deviation};
+use crate::units::{Timescale, Timestamp};
+
+/// A workload's usual peak is the level that it passes for this share of the time.
+pub(super) const PEAK_SHARE: f32 = 0.01;
+/// The highest slot is remembered for this many windows, so that monthly work is not forgotten.
+const RECORD_WEEKS: u64 = 5;
+
+/// What a slot's position stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Alignment {
+    /// The time of the week, as for a service.
+    Clock,
+    /// The time since the pod started, as for a job.
+    Age,
+}
+
+/// A week of one replica's usage in millicores, with the gaps filled from what is known.
+#[derive(Debug, Clone)]
+pub struct History {
+    scale: Timescale,
+    alignment: Alignment,
+    series: Vec<f32>,
+    measured: Vec<bool>,
+    /// The number of the last slot that had a sample.
+    latest: u64,
+    slots_seen: usize,
+    /// Falling record highs with their slots, at most one a day. The first is the highest still remembered.
+    records: VecDeque<(u64, f32)>,
+    peak: f32,
+    mean: f32,
+    deviation: f32,
+}
+
+/// The measurements behind a history, independent of any [`Timescale`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Remembered {
+    /// When the last slot with a sample began.
+    pub latest: Timestamp,
+    /// How many slots ever had a sample.
+    pub slots_seen: usize,
+    /// By the clock: from the latest slot backwards. By age: from a pod's start onwards.
+    pub samples: Vec<Option<f32>>,
+    /// Falling record highs, oldest first.
+    pub records: Vec<(Timestamp, f32)>,
+}
+
+impl History {
+    /// A history with no samples.
+    pub fn new(scale: Timescale, alignment: Alignment) -> Self {
+        Self {
+            scale,
+            alignment,
+            series: vec![0.0; scale.week()],
+            measured: vec![false; scale.week()],
+            latest: 0,
+            slots_seen: 0,
+            records: VecDeque::new(),
+            peak: 0.0,
+            mean: 0.0,
+            deviation: 0.0,
+        }
+    }
+
+    /// Records the replicas' mean usage in a slot. Slots must come in order.
+    pub fn record(&mut self, slot: u64, usage: f32) {
+        if self.slots_seen > 0 {
+            // A slot without a sample keeps last week's value until the next fit, but is no longer a measurement.
+            for missed in (self.latest + 1..slot).take(self.scale.week()) {
+                self.measured[self.scale.index_of(missed)] = false;
+            }
+        }
+        self.store(slot, self.scale.index_of(slot), usage);
+        let outgrown = usage > 1.2 * self.peak + 50.0 && slot.is_multiple_of(3);
+        if !self.is_settled() || outgrown || self.slots_seen.is_multiple_of(3 * self.scale.hour()) {
+            self.fit();
+        }
+    }
+
+    /// Records what pods of a job used in a slot, each with its age in slots.
+    pub fn record_by_age(&mut self, slot: u64, pods: &[(usize, f32)]) {
+        for &(age, usage) in pods {
+            let index = age % self.scale.week();
+            // A heavier run counts at once; a lighter one only halfway, as it may be the exception.
+            let earlier = if self.measured[index] { self.series[index] } else { usage };
+            self.store(slot, index, usage.max((usage + earlier) / 2.0));
+        }
+        self.fit();
+    }
+
+    fn store(&mut self, slot: u64, index: usize, usage: f32) {
+        self.slots_seen += usize::from(self.slots_seen == 0 || slot > self.latest);
+        (self.series[index], self.measured[index], self.latest) = (usage, true, slot);
+
+        let memory = RECORD_WEEKS * self.scale.week() as u64;
+        while self.records.front().is_some_and(|(set, _)| set + memory < slot) {
+            self.records.pop_front();
+        }
+        while self.records.back().is_some_and(|(_, record)| *record <= usage) {
+            self.records.pop_back();
+        }
+        if self.records.back().is_none_or(|(set, _)| set + self.scale.day() as u64 <= slot) {
+            self.records.push_back((slot, usage));
+        }
+    }
+
+    /// Fills the gaps and works out the summary figures again.
+    fn fit(&mut self) {
+        if self.measured.contains(&false) {
+            self.fill_gaps();
+        }
+        self.peak = level_passed_by(&self.series, PEAK_SHARE);
+        (self.mean, self.deviation) = mean_and_deviation(&self.series);
+    }
+
+    /// Gives a gap a sample from the same time of another day, or else repeats the samples in turn.
+    fn fill_gaps(&mut self) {
+        let samples: Vec<f32> = self.samples().collect();
+        for ((value, measured), sample) in self.series.iter_mut().zip(&self.measured).zip(samples.iter().cycle()) {
+            *value = if *measured { *value } else { *sample };
+        }
+        if self.alignment == Alignment::Age || samples.len() < self.scale.hour() {
+            return;
+        }
+        let (week, day) = (self.scale.week(), self.scale.day());
+        let mut same_time = Vec::new();
+        for time in 0..day {
+            let days = (time..week).step_by(day);
+            same_time.clear();
+            same_time.extend(days.clone().filter(|index| self.measured[*index]).map(|index| self.series[index]));
+            for (gap, sample) in days.filter(|index| !self.measured[*index]).zip(same_time.iter().cycle()) {
+                self.series[gap] = *sample;
+            }
+        }
+    }
+
+    /// Expected usage in each slot of the week.
+    pub fn series(&self) -> &[f32] {
+        &self.series
+    }
+
+    /// The values that were measured, not filled in.
+    pub fn samples(&self) -> impl Iterator<Item = f32> {
+        self.series.iter().zip(&self.measured).filter(|(_, measured)| **measured).map(|(value, _)| *value)
+    }
+
+    /// Measurements by position: backwards from the latest slot, or onwards from a pod's start.
+    pub fn positions(&self) -> impl Iterator<Item = Option<f32>> {
+        let week = self.scale.week();
+        (0..week).map(move |position| {
+            let index = match self.alignment {
+                Alignment::Clock => (self.scale.index_of(self.latest) + week - position) % week,
+                Alignment::Age => position,
+            };
+            self.measured[index].then(|| self.series[index])
+        })
+    }
+
+    /// What a position in the series stands for.
+    pub fn alignment(&self) -> Alignment {
+        self.alignment
+    }
+
+    /// The last slot with a sample.
+    pub fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    /// The usual peak: the level passed for 1% of the week.
+    pub fn peak(&self) -> f32 {
+        self.peak
+    }
+
+    /// The highest slot of the last five weeks.
+    pub fn record_high(&self) -> f32 {
+        self.records.front().map_or(0.0, |(_, record)| *record)
+    }
+
+    /// Mean usage.
+    pub fn mean(&self) -> f32 {
+        self.mean
+    }
+
+    /// The standard deviation of usage.
+    pub fn deviation(&self) -> f32 {
+        self.deviation
+    }
+
+    /// Whether there is an hour of samples, the least that a request is sized from.
+    pub fn is_established(&self) -> bool {
+        self.slots_seen >= self.scale.hour()
+    }
+
+    /// How much of the workload is still judged by its class: 1 with no samples, 0 after two hours.
+    pub fn newness(&self) -> f32 {
+        (1.0 - self.slots_seen as f32 / (crate::tune!("fade", 2.0) * self.scale.hour() as f32)).max(0.0)
+    }
+
+    /// Whether a new sample changes only its own slot, so that sums over this series can be kept.
+    pub fn is_settled(&self) -> bool {
+        self.alignment == Alignment::Clock
+            && self.slots_seen > (crate::tune!("fade", 2.0) * self.scale.hour() as f32) as usize
+    }
+
+    /// 1 with no samples, a half after a day, and an eighth after a week.
+    pub fn youth(&self) -> f32 {
+        self.scale.day() as f32 / (self.scale.day() + self.slots_seen) as f32
+    }
+
+    /// The measurements, for a checkpoint.
+    pub fn remember(&self) -> Remembered {
+        let mut samples: Vec<_> = self.positions().collect();
+        samples.truncate(samples.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+        let records = self.records.iter().map(|(slot, record)| (self.scale.start_of(*slot), *record)).collect();
+        Remembered { latest: self.scale.start_of(self.latest), slots_seen: self.slots_seen, samples, records }
+    }
+
+    /// Rebuilds a history from measurements taken in slots of `slot_millis`, which need not be this scale's.
+    pub fn recall(scale: Timescale, alignment: Alignment, saved: &Remembered, slot_millis: u64) -> Self {
+        let mut history = Self::new(scale, alignment);
+        let own_millis = scale.start_of(1).0;
+        history.latest = scale.slot_at(saved.latest);
+        history.slots_seen = ((saved.slots_seen as u64).saturating_mul(slot_millis) / own_millis) as usize;
+        history.records = saved.records.iter().map(|(set, record)| (scale.slot_at(*set), *record)).collect();
+        for position in 0..scale.week() {
+            let span = position as u64 * own_millis..(position as u64 + 1) * own_millis;
+            let covered = (span.start / slot_millis) as usize..span.end.div_ceil(slot_millis) as usize;
+            let samples: Vec<f32> = covered.map_while(|old| saved.samples.get(old)).flatten().copied().collect();
+            let index = match alignment {
+                Alignment::Clock => (scale.index_of(history.latest) + scale.week() - position) % scale.week(),
+                Alignment::Age => position,
+            };
+            (history.series[index], history.measured[index]) = (greatest(&samples), !samples.is_empty());
+        }
+        history.fit();
+        history
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const SCALE: Timescale = Timescale::STANDARD;
+
+    fn recorded(slots: impl Iterator<Item = u64>, usage: impl Fn(u64) -> f32) -> History {
+        let mut history = History::new(SCALE, Alignment::Clock);
+        slots.for_each(|slot| history.record(slot, usage(slot)));
+        history
+    }
+
+    #[test]
+    fn unseen_days_repeat_the_same_time_of_day() {
+        let busy_at_noon = |slot| if slot % 288 == 144 { 900.0 } else { 100.0 };
+        let history = recorded(1000..1288, busy_at_noon);
+        assert_eq!(history.series(), (0..2016).map(busy_at_noon).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_gap_is_never_zero() {
+        let history = recorded((0..6).chain(500..506), |_| 300.0);
+        assert!(history.series().iter().all(|usage| *usage == 300.0));
+        assert_eq!(history.samples().count(), 12);
+    }
+
+    #[test]
+    fn a_burst_leaves_the_series_after_a_week_and_the_record_after_five() {
+        let burst_first = |slot| if slot < 100 { 4000.0 } else { 100.0 };
+        let month = recorded(0..4 * 2016, burst_first);
+        assert_eq!((month.peak(), month.record_high()), (100.0, 4000.0));
+        assert_eq!(recorded(0..6 * 2016, burst_first).record_high(), 100.0);
+    }
+
+    #[test]
+    fn runs_of_a_job_line_up_by_age_and_repeat() {
+        let mut history = History::new(SCALE, Alignment::Age);
+        for (slot, age, usage) in [(10, 0, 800.0), (11, 1, 200.0), (707, 0, 400.0), (708, 1, 300.0)] {
+            history.record_by_age(slot, &[(age, usage)]);
+        }
+        assert_eq!(history.series()[..4], [600.0, 300.0, 600.0, 300.0]);
+    }
+
+    #[test]
+    fn recall_restores_the_series_and_adapts_to_another_slot_length() {
+        let history = recorded(5000..5720, |slot| (slot % 97) as f32);
+        let same = History::recall(SCALE, Alignment::Clock, &history.remember(), 300_000);
+        assert_eq!((same.series(), same.remember()), (history.series(), history.remember()));
+
+        let minutes = Timescale::new(Duration::from_secs(60), Duration::from_secs(7 * 86_400)).unwrap();
+        let finer = History::recall(minutes, Alignment::Clock, &history.remember(), 300_000);
+        assert_eq!((finer.samples().count(), finer.record_high()), (3600, 96.0));
+    }
+}

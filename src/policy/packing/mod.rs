@@ -1,0 +1,32 @@
+//! Packing by overload risk.
+//!
+//! A workload's [`History`] and the cluster's [`Surprises`] give each pod a [`Demand`]. A node's demands add up
+//! to its [`Outlook`], which states the risk of taking one more pod, and the [`Preference`] for doing so.
+//! [`requests`] turns the same outlook into CPU requests, and [`containers`] spreads one over a pod.
+
+pub mod audible;
+pub mod containers;
+mod demand;
+mod history;
+mod outlook;
+mod preference;
+pub mod requests;
+mod surprises;
+mod unknowns;
+
+pub use demand::{Demand, Family, Newcomer, PodSize};
+pub use history::{Alignment, History, Remembered};
+pub use outlook::{Outlook, Period, SATURATED, uncapped_usage_factor};
+pub use preference::{Preference, scores};
+pub use surprises::{Evidence, Expectation, Surprises, Weights};
+pub use unknowns::{Unknown, Unknowns};
+
+/// Which model decides whether a node can take a pod.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Model {
+    /// A week of history added up slot by slot, plus a learned margin.
+    #[default]
+    Aligned,
+    /// Audible as published: the node's last day convolved with the usage of the pod's class.
+    Audible,
+}

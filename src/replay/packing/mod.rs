@@ -1,0 +1,100 @@
+//! The packing replay. Pods arrive and leave as a trace says, and a policy places each on nodes of one size.
+//!
+//! A pod is placed on arrival and never moves. A node is added when none accepts a pod, and goes when empty.
+
+mod decisions;
+mod ours;
+mod peers;
+mod score;
+mod simulation;
+mod trace;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use decisions::Decisions;
+pub use score::Score;
+pub use trace::{Arrival, Trace, TracedPod};
+
+use crate::policy::packing::Model;
+use crate::units::{Millicores, OverloadRisk, Timescale, Timestamp};
+
+/// The most pods that a node holds.
+const PODS_PER_NODE: usize = 250;
+
+/// A way of placing pods.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    /// The operator's default: time-aligned history with a learned margin
+    Plimsoll,
+    /// Audible as published
+    Audible,
+    /// Requests alone, as the stock scheduler does
+    Requests,
+    /// Requests divided by --ratio
+    FixedRatio,
+    /// Resource Central: the sum of each pod's 95th percentile
+    ResourceCentral,
+    /// A normal distribution, by the central limit theorem
+    Clt,
+    /// Koordinator's load filter, at its default of 65%
+    Koordinator,
+    /// Trimaran's TargetLoadPacking, which scores nodes that fit by requests
+    Trimaran,
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| out.write_str(value.get_name()))
+    }
+}
+
+/// What a replay is run with.
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// The policy.
+    pub policy: Policy,
+    /// The size of every node.
+    pub node_cpu: Millicores,
+    /// The risk that every pod accepts.
+    pub risk: OverloadRisk,
+    /// How many times over [`Policy::FixedRatio`] sells a node.
+    pub ratio: f32,
+}
+
+/// A policy at work. Pods are numbered in order of arrival, and nodes in order of creation.
+trait Placer {
+    fn advance(&mut self, now: Timestamp);
+    fn add_node(&mut self, node: usize);
+    fn remove_node(&mut self, node: usize);
+    /// Takes note of the next pod, and gives its request.
+    fn admit(&mut self, pod: &Arrival) -> Millicores;
+    /// Picks among the nodes where the pod's request fits, if any will do.
+    fn choose(&mut self, pod: usize, candidates: &[usize]) -> Option<usize>;
+    fn place(&mut self, pod: usize, node: usize);
+    fn remove_pod(&mut self, pod: usize, node: usize);
+    /// Shows what a node's kubelet would report for this step.
+    fn observe(&mut self, node: usize, pods: &[(usize, f32)]);
+    /// Changes requests on a node, if the policy does that.
+    fn resize(&mut self, _node: usize) -> Vec<(usize, Millicores)> {
+        Vec::new()
+    }
+}
+
+/// Plays a trace, calling `progress` after each step.
+pub fn replay(trace: &Trace, settings: Settings, progress: impl FnMut()) -> (Decisions, Score) {
+    let mut placer: Box<dyn Placer> = match settings.policy {
+        Policy::Plimsoll => Box::new(ours::Ours::new(Model::Aligned, settings, trace.step)),
+        Policy::Audible => Box::new(ours::Ours::new(Model::Audible, settings, trace.step)),
+        _ => Box::new(peers::Peer::new(settings, trace.step)),
+    };
+    simulation::run(trace, settings, placer.as_mut(), progress)
+}
+
+/// Five-minute slots, or one slot a step if steps are longer.
+fn timescale(step: Duration) -> Timescale {
+    let standard = Timescale::STANDARD;
+    let week = standard.slot() * standard.week() as u32;
+    Timescale::new(step.max(standard.slot()), week).unwrap_or(standard)
+}

@@ -1,0 +1,112 @@
+//! The operator's engine as a replay policy, called as the webhook, the extender and the scraper call it.
+
+use std::time::Duration;
+
+use slotmap::SecondaryMap;
+
+use super::{Arrival, Placer, Settings, timescale};
+use crate::engine::{self, ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId, WorkloadKey, WorkloadKind};
+use crate::policy::packing::containers::{ClassSize, Container, Cpu, LimitRanges, PodCpu};
+use crate::policy::packing::{Model, scores};
+use crate::units::{Millicores, Timestamp};
+
+/// Every pod is in one class, which keeps each pod's own size.
+const CLASS: &str = "replay";
+
+pub(super) struct Ours {
+    engine: Engine,
+    node_size: NodeSize,
+    class: ClassSize,
+    nodes: Vec<NodeId>,
+    pods: Vec<PodId>,
+    pod_numbers: SecondaryMap<PodId, usize>,
+    samples: Vec<(PodId, f32)>,
+}
+
+impl Ours {
+    pub fn new(model: Model, settings: Settings, step: Duration) -> Self {
+        let timing = engine::Settings { scale: timescale(step), model, stale_after: step, reservation_lifetime: step };
+        let terms = ClassTerms { risk: settings.risk, ..ClassTerms::default() };
+        let mut engine = Engine::new(timing, Timestamp::default());
+        engine.set_class(CLASS, Some(terms));
+        Self {
+            engine,
+            node_size: NodeSize { capacity: settings.node_cpu, allocatable: settings.node_cpu },
+            class: ClassSize { baseline: None, peak: None, min_request: terms.min_request },
+            nodes: Vec::new(),
+            pods: Vec::new(),
+            pod_numbers: SecondaryMap::new(),
+            samples: Vec::new(),
+        }
+    }
+}
+
+impl Placer for Ours {
+    fn advance(&mut self, now: Timestamp) {
+        self.engine.advance(now);
+    }
+
+    fn add_node(&mut self, node: usize) {
+        let id = self.engine.set_node(&node.to_string(), self.node_size);
+        // A live operator scrapes a node within seconds of its joining.
+        self.engine.observe(id, 0.0, &[]);
+        self.nodes.push(id);
+    }
+
+    fn remove_node(&mut self, node: usize) {
+        self.engine.remove_node(&node.to_string());
+    }
+
+    fn admit(&mut self, pod: &Arrival) -> Millicores {
+        let cpu = Cpu { request: pod.request, limit: pod.limit };
+        let written =
+            PodCpu { containers: vec![Container { lasting: true, excluded: false, cpu }], ..PodCpu::default() };
+        let mut facts = PodFacts {
+            workload: Some(WorkloadKey { owner: pod.workload.clone(), kind: WorkloadKind::Service }),
+            class: Some(CLASS.to_owned()),
+            managed: true,
+            baseline: written.baseline(self.class),
+            request: written.request(),
+            limit: pod.limit,
+            started: None,
+        };
+        let sized = written.sized(self.class, self.engine.expected_usage(&facts), LimitRanges::default());
+        let request = sized.unwrap_or(written).request().min(self.node_size.allocatable);
+        facts.request = request;
+        let id = self.engine.set_pod(&self.pods.len().to_string(), facts, None);
+        self.pod_numbers.insert(id, self.pods.len());
+        self.pods.push(id);
+        request
+    }
+
+    fn choose(&mut self, pod: usize, candidates: &[usize]) -> Option<usize> {
+        let facts = self.engine.pod_facts(self.pods[pod])?.clone();
+        let ids = |nodes: &[usize]| nodes.iter().map(|node| self.nodes[*node]).collect::<Vec<_>>();
+        let judged = candidates.iter().zip(self.engine.filter(&facts, &ids(candidates)));
+        let accepted: Vec<usize> = judged.filter(|(_, node)| node.refusal.is_none()).map(|(node, _)| *node).collect();
+        let scores = scores(&self.engine.prioritize(&facts, &ids(&accepted)));
+        accepted.into_iter().zip(scores).max_by_key(|(_, score)| *score).map(|(node, _)| node)
+    }
+
+    fn place(&mut self, pod: usize, node: usize) {
+        if let Some(facts) = self.engine.pod_facts(self.pods[pod]).cloned() {
+            self.engine.set_pod(&pod.to_string(), facts, Some(&node.to_string()));
+        }
+    }
+
+    fn remove_pod(&mut self, pod: usize, _node: usize) {
+        self.engine.remove_pod(&pod.to_string());
+    }
+
+    fn observe(&mut self, node: usize, pods: &[(usize, f32)]) {
+        self.samples.clear();
+        self.samples.extend(pods.iter().map(|(pod, usage)| (self.pods[*pod], *usage)));
+        self.engine.observe(self.nodes[node], pods.iter().map(|(_, usage)| usage).sum(), &self.samples);
+    }
+
+    fn resize(&mut self, node: usize) -> Vec<(usize, Millicores)> {
+        let changes = self.engine.resizes(self.nodes[node]);
+        changes.iter().for_each(|(pod, request)| self.engine.set_request(*pod, *request));
+        changes.into_iter().map(|(pod, request)| (self.pod_numbers[pod], request)).collect()
+    }
+}

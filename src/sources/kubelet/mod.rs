@@ -1,0 +1,77 @@
+//! CPU usage from a kubelet's `/metrics/resource`, which needs only `get` on `nodes/metrics`.
+
+mod counters;
+
+use std::time::Duration;
+
+pub use counters::{Counters, PageError, Usage};
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use tower::{BoxError, ServiceBuilder};
+
+/// A page for 250 pods with a few containers each is about half a mebibyte.
+const MOST_PAGE_BYTES: usize = 8 << 20;
+
+/// How a kubelet's certificate is checked.
+#[derive(Debug, Clone, Default)]
+pub enum Trust {
+    /// Against the cluster's own authority.
+    #[default]
+    Cluster,
+    /// Against the authorities in this PEM file.
+    File(std::path::PathBuf),
+    /// Not at all.
+    Unverified,
+}
+
+/// Why a kubelet gave no page.
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    /// The request failed on its way.
+    #[error("cannot be reached")]
+    Unreachable(#[source] BoxError),
+    /// It took too long.
+    #[error("did not answer within {0:?}")]
+    Timeout(Duration),
+    /// The kubelet said no.
+    #[error("answered {0}")]
+    Refused(StatusCode),
+}
+
+/// A client for all kubelets, with the credentials that the operator shows the API server.
+#[derive(Clone)]
+pub struct Kubelets(kube::Client);
+
+impl Kubelets {
+    /// Makes the client.
+    pub fn new(mut config: kube::Config, trust: Trust) -> kube::Result<Self> {
+        config.tls_server_name = None;
+        config.accept_invalid_certs = matches!(trust, Trust::Unverified);
+        if let Trust::File(path) = trust {
+            config.root_cert_file = Some(path);
+        }
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(config.rustls_https_connector()?);
+        let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(http);
+        Ok(Self(kube::Client::new(service, config.default_namespace)))
+    }
+
+    /// Fetches the page of the kubelet at `host:port`.
+    pub async fn fetch(&self, address: &str, timeout: Duration) -> Result<String, FetchError> {
+        let fetch = async {
+            let request = Request::get(format!("https://{address}/metrics/resource")).body(Body::empty())?;
+            let (head, body) = self.0.send(request).await?.into_parts();
+            let page = Limited::new(body, MOST_PAGE_BYTES).collect().await?.to_bytes();
+            Ok::<_, BoxError>((head.status, String::from_utf8(page.into())?))
+        };
+        match tokio::time::timeout(timeout, fetch).await {
+            Ok(Ok((StatusCode::OK, page))) => Ok(page),
+            Ok(Ok((status, _))) => Err(FetchError::Refused(status)),
+            Ok(Err(error)) => Err(FetchError::Unreachable(error)),
+            Err(_) => Err(FetchError::Timeout(timeout)),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Metrics and logs. No metric names a pod or a workload, so the endpoint can be open to a cluster's Prometheus.
+
+use std::io::IsTerminal;
+
+use prometheus::core::Collector;
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::engine::{Engine, NodeReport};
+
+/// Sends logs to standard error, at the level that `RUST_LOG` sets or else from `info` up.
+pub fn start_logging() {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
+}
+
+/// What the operator counts as it works. Every label's value comes from a closed set.
+pub struct Metrics {
+    registry: Registry,
+    /// Time spent on calls from the scheduler and the API server, by `verb`.
+    pub calls: HistogramVec,
+    /// Pods seen by the webhook, by `outcome`.
+    pub admissions: IntCounterVec,
+    /// Bind calls, by `outcome`.
+    pub binds: IntCounterVec,
+    /// Kubelet scrapes, by `outcome`.
+    pub scrapes: IntCounterVec,
+    /// Checkpoints, by `outcome`.
+    pub checkpoints: IntCounterVec,
+    /// Waiting pods sent back to the scheduler.
+    pub nudges: IntCounter,
+    /// Pods for which the filter left no node.
+    pub waiting_pods: IntGauge,
+}
+
+fn registered<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
+
+fn named(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("plimsoll")
+}
+
+impl Metrics {
+    /// Counters at zero.
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let by_outcome = |name, help| registered(&registry, IntCounterVec::new(named(name, help), &["outcome"])?);
+        let calls =
+            HistogramOpts::from(named("call_duration_seconds", "Time to answer the scheduler or the API server."))
+                .buckets(prometheus::exponential_buckets(0.000_25, 4.0, 8)?);
+        let nudges = named("nudges_total", "Waiting pods sent back to the scheduler.");
+        let waiting_pods = named("waiting_pods", "Pods for which the filter left no node.");
+        Ok(Self {
+            calls: registered(&registry, HistogramVec::new(calls, &["verb"])?)?,
+            admissions: by_outcome("admissions_total", "Pods seen by the webhook, without dry runs.")?,
+            binds: by_outcome("binds_total", "Bind calls.")?,
+            scrapes: by_outcome("kubelet_scrapes_total", "Readings of a kubelet.")?,
+            checkpoints: by_outcome("checkpoints_total", "Checkpoints written or read.")?,
+            nudges: registered(&registry, IntCounter::with_opts(nudges)?)?,
+            waiting_pods: registered(&registry, IntGauge::with_opts(waiting_pods)?)?,
+            registry,
+        })
+    }
+
+    /// The counters, and the engine's state as it is now, in Prometheus's text format.
+    pub fn render(&self, state: &EngineFigures) -> prometheus::Result<String> {
+        let mut families = self.registry.gather();
+        families.extend(state.registry()?.gather());
+        TextEncoder::new().encode_to_string(&families)
+    }
+}
+
+/// The engine's state, copied out so that rendering holds up no decision.
+pub struct EngineFigures {
+    nodes: Vec<NodeReport>,
+    gauges: [(&'static str, &'static str, f64); 5],
+    counters: [(&'static str, &'static str, u64); 2],
+}
+
+impl EngineFigures {
+    /// Reads the engine.
+    pub fn of(engine: &mut Engine) -> Self {
+        let (weights, slots) = (engine.weights(), engine.slot_counts());
+        Self {
+            nodes: engine.node_reports(),
+            gauges: [
+                (
+                    "reservations",
+                    "Pods that hold room but are not known to be bound.",
+                    engine.reservation_count() as f64,
+                ),
+                ("placed_pods", "Pods counted on nodes, reserved or bound.", engine.placed_count() as f64),
+                ("workloads", "Workloads with a history.", engine.workload_count() as f64),
+                (
+                    "margin_shown_weight",
+                    "Learned weight of the headroom that workloads have used.",
+                    weights.shown.into(),
+                ),
+                ("margin_unshown_weight", "Learned weight of the headroom that they have not.", weights.unshown.into()),
+            ],
+            counters: [
+                ("node_slots_total", "Slots observed, over all nodes.", slots.observed),
+                ("node_overloaded_slots_total", "Observed slots at 95% of capacity or more.", slots.overloaded),
+            ],
+        }
+    }
+
+    fn registry(&self) -> prometheus::Result<Registry> {
+        let registry = Registry::new();
+        for (name, help, value) in self.gauges {
+            registered(&registry, prometheus::Gauge::with_opts(named(name, help))?)?.set(value);
+        }
+        for (name, help, value) in self.counters {
+            registered(&registry, IntCounter::with_opts(named(name, help))?)?.inc_by(value);
+        }
+        let per_node = |name, help, figure: fn(&NodeReport) -> Option<f32>| {
+            let gauge = registered(&registry, GaugeVec::new(named(name, help), &["node"])?)?;
+            for (node, value) in self.nodes.iter().filter_map(|node| Some((node, figure(node)?))) {
+                gauge.with_label_values(&[&node.name]).set((f64::from(value) * 1e6).round() / 1e6);
+            }
+            prometheus::Result::Ok(())
+        };
+        per_node("node_overload_predicted_ratio", "Predicted risk of overload, margin included.", |n| Some(n.risk))?;
+        per_node("node_overload_observed_ratio", "Share of the last day at 95% of capacity or more.", |n| {
+            n.observed_overload
+        })?;
+        per_node("node_overload_budget_ratio", "The strictest risk among the node's pods.", |n| {
+            Some(n.budget?.share())
+        })?;
+        per_node("node_busy_level_cores", "Usage passed only as often as the budget allows.", |n| {
+            Some(n.busy_level / 1e3)
+        })?;
+        per_node("node_margin_cores", "The part of the busy level kept for surprises.", |n| Some(n.margin / 1e3))?;
+        per_node("node_usage_fresh", "1 if the node's kubelet has reported lately.", |n| Some(n.fresh.into()))?;
+        Ok(registry)
+    }
+}

@@ -1,0 +1,11 @@
+//! Quantities and time, with their units in their types.
+
+mod cpu;
+mod quantity;
+mod risk;
+mod time;
+
+pub use cpu::Millicores;
+pub use quantity::{QuantityError, parse_thousandths};
+pub use risk::{OverloadRisk, RiskError};
+pub use time::{Timescale, TimescaleError, Timestamp};

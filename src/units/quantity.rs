@@ -1,0 +1,71 @@
+//! Kubernetes quantities, parsed without floating point.
+
+/// Text that is not a non-negative Kubernetes quantity.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a quantity: write it like 2, 0.5 or 250m")]
+pub struct QuantityError(String);
+
+/// Parses a quantity into thousandths of its unit, rounding up as the API server does.
+///
+/// Values too large for the result saturate.
+pub fn parse_thousandths(text: &str) -> Result<u128, QuantityError> {
+    let invalid = || QuantityError(text.chars().take(40).collect());
+    let unsigned = text.strip_prefix('+').unwrap_or(text);
+    let number_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+    let (number, suffix) = unsigned.split_at(number_end);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| invalid())?;
+    let (tens, twos) = suffix_powers(suffix).ok_or_else(invalid)?;
+
+    let scaled = digits.saturating_mul(1 << twos);
+    let exponent = i64::from(tens) + 3 - fraction.len() as i64;
+    let power = 10_u128.saturating_pow(exponent.unsigned_abs().min(40) as u32);
+    Ok(if exponent >= 0 { scaled.saturating_mul(power) } else { scaled.div_ceil(power) })
+}
+
+/// The powers of ten and of two that a suffix stands for.
+fn suffix_powers(suffix: &str) -> Option<(i32, u32)> {
+    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    if let Some(rank) = DECIMAL.iter().position(|known| *known == suffix) {
+        Some((3 * rank as i32 - 9, 0))
+    } else if let Some(rank) = BINARY.iter().position(|known| *known == suffix) {
+        Some((0, 10 * (rank as u32 + 1)))
+    } else {
+        Some((suffix.strip_prefix(['e', 'E'])?.parse().ok()?, 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_notation_exactly() {
+        for (text, thousandths) in [
+            ("2", 2000),
+            ("+2.02", 2020),
+            (".5", 500),
+            ("1.", 1000),
+            ("400m", 400),
+            ("0.0001", 1),
+            ("1500001n", 2),
+            ("4k", 4_000_000),
+            ("1.5Ki", 1_536_000),
+            ("12e-2", 120),
+            ("1E", 10_u128.pow(21)),
+            ("9007199254740993m", 9_007_199_254_740_993),
+            ("0e99", 0),
+            ("1e99", u128::MAX),
+        ] {
+            assert_eq!(parse_thousandths(text), Ok(thousandths), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_anything_else() {
+        for text in ["", ".", "m", "-1", "1.2.3", "1 m", "2 cores", "1e", "1,5", "1mi", "NaN"] {
+            assert!(parse_thousandths(text).is_err(), "{text}");
+        }
+    }
+}

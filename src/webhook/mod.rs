@@ -1,0 +1,112 @@
+//! The mutating webhook, which sizes pods that opt in and routes them to the extender.
+//!
+//! It never refuses a pod: whatever goes wrong, the pod runs as its author wrote it.
+
+mod certificates;
+mod mutation;
+pub mod registration;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Json, Response};
+use axum::routing::post;
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use registration::Credentials;
+
+use crate::api::{Mode, NO_CLASS, PodSummary, Routing};
+use crate::cluster::Cluster;
+use crate::cluster::admission::{Skip, Verdict, decide};
+
+/// The API server takes objects of up to 3 MiB.
+const MOST_BODY_BYTES: usize = 4 << 20;
+/// How long to wait for the watches to report a class, namespace or owner that was made just before its pod.
+const WATCH_PATIENCE: Duration = Duration::from_millis(500);
+
+struct Webhook {
+    cluster: Arc<Cluster>,
+    credentials: Arc<Credentials>,
+    routing: Routing,
+}
+
+/// The webhook's one route.
+pub fn router(cluster: Arc<Cluster>, credentials: Arc<Credentials>, routing: Routing) -> Router {
+    Router::new()
+        .route("/mutate/{token}", post(answer))
+        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .with_state(Arc::new(Webhook { cluster, credentials, routing }))
+}
+
+async fn answer(State(webhook): State<Arc<Webhook>>, Path(token): Path<String>, call: Request) -> Response {
+    if !webhook.credentials.accepts(&token) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    let _timer = webhook.cluster.metrics.calls.with_label_values(&["admit"]).start_timer();
+    let request = match Json::<AdmissionReview<Pod>>::from_request(call, &()).await {
+        Ok(Json(AdmissionReview { request: Some(request), types, .. })) => AdmissionRequest { types, ..request },
+        Ok(_) => return (StatusCode::BAD_REQUEST, "missing field `request`").into_response(),
+        Err(rejection) => return rejection.into_response(),
+    };
+    match webhook.review(&request).await {
+        Ok(response) => Json(response.into_review()).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+impl Webhook {
+    async fn review(&self, request: &AdmissionRequest<Pod>) -> anyhow::Result<AdmissionResponse> {
+        let mut response = AdmissionResponse::from(request);
+        let creates_pod = request.operation == Operation::Create && request.sub_resource.is_none();
+        let Some(received) = request.object.as_ref().filter(|_| creates_pod) else { return Ok(response) };
+        if !self.cluster.state().is_synced() {
+            response.warnings = Some(vec!["Plimsoll is still starting, so the pod runs as written".to_owned()]);
+            return Ok(response);
+        }
+
+        // A second invocation, or a copy of a running pod, starts again from what the author wrote.
+        let mut pod = received.clone();
+        mutation::undo(&mut pod);
+        let summary = PodSummary { namespace: request.namespace.clone().unwrap_or_default(), ..PodSummary::of(&pod) };
+        let opted_out = summary.class_label.as_deref().is_some_and(|label| ["", NO_CLASS].contains(&label));
+        let is_settled = |verdict: &Option<Verdict>| match verdict.as_ref().map(|verdict| &verdict.outcome) {
+            Some(Err(Skip::UnknownClass(_) | Skip::NamespaceNotSelected | Skip::UnknownOwner)) => false,
+            verdict => verdict.is_some() || opted_out,
+        };
+        let ask = |state: &mut _| decide(state, &summary, self.routing);
+        if let Some(verdict) = self.cluster.once_caught_up(WATCH_PATIENCE, ask, is_settled).await {
+            response.warnings = warning(&verdict, &summary).map(|warning| vec![warning]);
+            let outcome = match (verdict.mode, verdict.outcome) {
+                (Mode::Observe, _) => "Observed",
+                (Mode::Enforce, Ok(sizing)) => {
+                    mutation::apply(&mut pod, verdict.class, sizing, self.routing)?;
+                    "Sized"
+                }
+                (Mode::Enforce, Err(skip)) => {
+                    mutation::note_skip(&mut pod, &skip);
+                    skip.reason()
+                }
+            };
+            self.cluster.metrics.admissions.with_label_values(&[outcome]).inc_by((!request.dry_run).into());
+        }
+        // Both sides pass through the same types, so fields that those do not know are left as they are.
+        let patch = json_patch::diff(&serde_json::to_value(received)?, &serde_json::to_value(&pod)?);
+        Ok(if patch.is_empty() { response } else { response.with_patch(patch)? })
+    }
+}
+
+fn warning(verdict: &Verdict, pod: &PodSummary) -> Option<String> {
+    match (verdict.mode, &verdict.outcome) {
+        (Mode::Enforce, Ok(_)) => None,
+        (Mode::Observe, Ok(sizing)) => Some(format!(
+            "Plimsoll is only observing: class {} would change the CPU request from {} to {}",
+            verdict.class,
+            pod.request,
+            sizing.cpu.request()
+        )),
+        (_, Err(skip)) => Some(format!("Plimsoll leaves the pod as written: {skip}")),
+    }
+}

@@ -1,0 +1,88 @@
+//! The changes that admission makes to a pod, and their undoing.
+
+use k8s_openapi::api::core::v1::{Affinity, NodeAffinity, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec};
+use kube::ResourceExt;
+
+use crate::api::{
+    Change, ORIGINAL_ANNOTATION, Original, Routing, SKIPPED_ANNOTATION, named_containers_mut, read_cpu, write_cpu,
+};
+use crate::cluster::admission::{Sizing, Skip};
+use crate::policy::packing::containers::Cpu;
+
+/// Sizes a pod, routes it, and records what it was.
+pub fn apply(pod: &mut Pod, class: String, sizing: Sizing, routing: Routing) -> serde_json::Result<()> {
+    let spec = pod.spec.get_or_insert_default();
+    let change = |resources: &mut _, admitted| {
+        let written = read_cpu(resources);
+        write_cpu(resources, admitted);
+        Change { written, admitted }
+    };
+    let containers = named_containers_mut(spec).zip(&sizing.cpu.containers);
+    let original = Original {
+        version: Original::VERSION,
+        class,
+        baseline: sizing.baseline,
+        containers: containers.map(|(c, sized)| (c.name.clone(), change(&mut c.resources, sized.cpu))).collect(),
+        pod: (sizing.cpu.whole != Cpu::default()).then(|| change(&mut spec.resources, sizing.cpu.whole)),
+        scheduler_name: routing.route(spec),
+        node_requirements: sizing.nodes,
+    };
+    require_of_nodes(spec, &original.node_requirements);
+    pod.annotations_mut().insert(ORIGINAL_ANNOTATION.to_owned(), serde_json::to_string(&original)?);
+    Ok(())
+}
+
+/// Says on a pod why it was left alone.
+pub fn note_skip(pod: &mut Pod, skip: &Skip) {
+    pod.annotations_mut().insert(SKIPPED_ANNOTATION.to_owned(), format!("{}: {skip}", skip.reason()));
+}
+
+/// Takes back whatever an earlier admission did to a pod.
+pub fn undo(pod: &mut Pod) {
+    let original = Original::of(pod);
+    if let Some(annotations) = &mut pod.metadata.annotations {
+        annotations.retain(|key, _| key != ORIGINAL_ANNOTATION && key != SKIPPED_ANNOTATION);
+    }
+    let Some((original, spec)) = original.zip(pod.spec.as_mut()) else { return };
+    let revert = |resources: &mut _, change: Option<&Change>| {
+        if let Some(cpu) = change.map(|change| change.undone(read_cpu(resources))) {
+            write_cpu(resources, cpu);
+        }
+    };
+    named_containers_mut(spec).for_each(|c| revert(&mut c.resources, original.containers.get(&c.name)));
+    revert(&mut spec.resources, original.pod.as_ref());
+    Routing::unroute(spec, original.scheduler_name.as_deref());
+    stop_requiring(spec, &original.node_requirements);
+}
+
+/// Terms are alternatives, so the requirements go at the end of each.
+fn require_of_nodes(spec: &mut PodSpec, requirements: &[NodeSelectorRequirement]) {
+    if requirements.is_empty() {
+        return;
+    }
+    let affinity = spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+    let terms =
+        &mut affinity.required_during_scheduling_ignored_during_execution.get_or_insert_default().node_selector_terms;
+    if terms.is_empty() {
+        terms.push(NodeSelectorTerm::default());
+    }
+    for term in terms {
+        term.match_expressions.get_or_insert_default().extend_from_slice(requirements);
+    }
+}
+
+fn stop_requiring(spec: &mut PodSpec, requirements: &[NodeSelectorRequirement]) {
+    let Some(affinity) = spec.affinity.as_mut().filter(|_| !requirements.is_empty()) else { return };
+    let Some(of_nodes) = &mut affinity.node_affinity else { return };
+    let required = &mut of_nodes.required_during_scheduling_ignored_during_execution;
+    for term in required.iter_mut().flat_map(|required| &mut required.node_selector_terms) {
+        let expressions = term.match_expressions.get_or_insert_default();
+        for requirement in requirements {
+            expressions.iter().rposition(|own| own == requirement).map(|last| expressions.remove(last));
+        }
+        term.match_expressions.take_if(|expressions| expressions.is_empty());
+    }
+    required.take_if(|required| required.node_selector_terms == [NodeSelectorTerm::default()]);
+    affinity.node_affinity.take_if(|of_nodes| *of_nodes == NodeAffinity::default());
+    spec.affinity.take_if(|affinity| *affinity == Affinity::default());
+}

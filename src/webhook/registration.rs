@@ -1,0 +1,139 @@
+//! Keeping the Secret, the webhook's configuration and the served certificate in step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, WebhookClientConfig};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use kube::api::PostParams;
+use parking_lot::RwLock;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use subtle::ConstantTimeEq;
+
+use super::certificates::Keyring;
+use crate::cluster::Cluster;
+
+const CONFIGURATION: &str = "plimsoll";
+const SECRET: &str = "plimsoll-webhook";
+const SECRET_KEY: &str = "keyring.json";
+/// Also how long API servers are given to notice a new authority.
+const INTERVAL: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+
+/// The certificate that the webhook serves, and the token that it expects.
+#[derive(Default)]
+pub struct Credentials(RwLock<Option<(Arc<CertifiedKey>, String)>>);
+
+impl Credentials {
+    /// Whether there is a certificate to serve.
+    pub fn are_ready(&self) -> bool {
+        self.0.read().is_some()
+    }
+
+    pub(super) fn accepts(&self, token: &str) -> bool {
+        self.0.read().as_ref().is_some_and(|(_, expected)| expected.as_bytes().ct_eq(token.as_bytes()).into())
+    }
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Credentials").finish_non_exhaustive()
+    }
+}
+
+impl ResolvesServerCert for Credentials {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.read().as_ref().map(|(certificate, _)| certificate.clone())
+    }
+}
+
+/// Makes, publishes and rotates certificates of this lifetime, for ever.
+pub async fn run(cluster: Arc<Cluster>, credentials: Arc<Credentials>, namespace: String, lifetime: Duration) {
+    let (mut published, interval) = (String::new(), INTERVAL.min(lifetime / 8));
+    loop {
+        let outcome = async {
+            let keyring = publish(&cluster, &namespace, lifetime).await?;
+            let generation = keyring.to_serve(&published).context("the keyring is empty")?;
+            let chain = vec![CertificateDer::from_pem_slice(generation.certificate.as_bytes())?];
+            let key = PrivateKeyDer::from_pem_slice(generation.key.as_bytes())?;
+            let certificate = CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())?;
+            *credentials.0.write() = Some((Arc::new(certificate), keyring.token.clone()));
+            anyhow::Ok(keyring.bundle())
+        };
+        match outcome.await {
+            Ok(bundle) => {
+                published = bundle;
+                tokio::time::sleep(interval).await;
+            }
+            Err(error) => {
+                tracing::warn!("cannot set up the webhook: {error:#}");
+                tokio::time::sleep(RETRY.min(interval)).await;
+            }
+        }
+    }
+}
+
+/// Brings the Secret and then the configuration up to date. Writes are conditional, so replicas cannot diverge.
+async fn publish(cluster: &Cluster, namespace: &str, lifetime: Duration) -> anyhow::Result<Keyring> {
+    let configurations: Api<MutatingWebhookConfiguration> = Api::all(cluster.client.clone());
+    let stored = configurations.get(CONFIGURATION).await.context("the MutatingWebhookConfiguration")?;
+    let mut hosts: Vec<String> =
+        stored.webhooks.iter().flatten().filter_map(|hook| host(&hook.client_config)).collect();
+    hosts.sort();
+    hosts.dedup();
+
+    let secrets: Api<Secret> = Api::namespaced(cluster.client.clone(), namespace);
+    let mut secret = secrets.get_opt(SECRET).await?.unwrap_or_default();
+    let earlier = secret.data.as_ref().and_then(|data| Keyring::parse(&data.get(SECRET_KEY)?.0));
+    let keyring = earlier.clone().map_or_else(Keyring::new, Ok)?.renewed(&hosts, cluster.clock.now(), lifetime)?;
+    if earlier.as_ref() != Some(&keyring) {
+        secret.data = Some(BTreeMap::from([(SECRET_KEY.to_owned(), ByteString(serde_json::to_vec(&keyring)?))]));
+        match secret.metadata.name.replace(SECRET.to_owned()) {
+            Some(_) => secrets.replace(SECRET, &PostParams::default(), &secret).await?,
+            None => secrets.create(&PostParams::default(), &secret).await?,
+        };
+    }
+
+    let mut wanted = stored.clone();
+    for hook in wanted.webhooks.iter_mut().flatten() {
+        point_at(&mut hook.client_config, &keyring);
+    }
+    if wanted != stored {
+        // A patch leaves alone any field that these types do not know, and fails if the object has changed.
+        let mut patch = json_patch::diff(&serde_json::to_value(&stored)?, &serde_json::to_value(&wanted)?);
+        let unchanged = serde_json::json!({"op": "test", "path": "/metadata/resourceVersion", "value": stored.metadata.resource_version});
+        patch.0.insert(0, serde_json::from_value(unchanged)?);
+        configurations
+            .patch(CONFIGURATION, &kube::api::PatchParams::default(), &kube::api::Patch::Json::<()>(patch))
+            .await?;
+    }
+    Ok(keyring)
+}
+
+fn authority(url: &str) -> Option<http::uri::Authority> {
+    url.parse::<http::Uri>().ok()?.into_parts().authority
+}
+
+/// The name by which the API server calls a webhook.
+fn host(target: &WebhookClientConfig) -> Option<String> {
+    match &target.service {
+        Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
+        None => Some(authority(target.url.as_ref()?)?.host().trim_matches(['[', ']']).to_owned()),
+    }
+}
+
+fn point_at(target: &mut WebhookClientConfig, keyring: &Keyring) {
+    let path = format!("/mutate/{}", keyring.token);
+    target.ca_bundle = Some(ByteString(keyring.bundle().into_bytes()));
+    target.url = target.url.as_deref().and_then(authority).map(|authority| format!("https://{authority}{path}"));
+    if let Some(service) = &mut target.service {
+        service.path = Some(path);
+    }
+}
