@@ -1,1 +1,37 @@
-//! x
+//! A real control plane on loopback, with simulated nodes, for the cluster tests and the demo.
+//!
+//! A [`ControlPlane`] is etcd, the API server, the controller manager and a scheduler. [`Nodes`] register with
+//! it, run its pods and serve kubelet metrics. An [`Operator`] is the `plimsoll` binary, under the RBAC in
+//! `config/`. Nothing needs root or reads the caller's kubeconfig, and every process ends with its handle.
+
+mod control_plane;
+mod nodes;
+mod operator;
+mod pki;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use control_plane::ControlPlane;
+pub use nodes::{NodeTally, Nodes, Reporting, SimulatedPod};
+pub use operator::{Operator, Samples};
+pub use pki::Authority;
+pub use process::Process;
+
+/// A path in the repository.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Tries until an attempt succeeds. After `seconds`, gives up with the last failure.
+pub async fn eventually<T>(seconds: u64, mut attempt: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    loop {
+        match attempt().await {
+            Err(error) if Instant::now() >= deadline => return Err(error.context(format!("still so after {seconds} s"))),
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            success => return success,
+        }
+    }
+}

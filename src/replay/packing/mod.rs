@@ -7,6 +7,7 @@ mod ours;
 mod peers;
 mod score;
 mod simulation;
+mod synthetic;
 mod trace;
 
 use std::fmt;

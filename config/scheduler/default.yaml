@@ -1,0 +1,16 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+extenders:
+- bindVerb: bind
+  filterVerb: filter
+  httpTimeout: 1s
+  ignorable: false
+  managedResources:
+  - ignoredByScheduler: true
+    name: plimsoll.dev/packed
+  nodeCacheCapable: true
+  preemptVerb: preempt
+  prioritizeVerb: prioritize
+  urlPrefix: http://127.0.0.1:8888
+  weight: 3
+kind: KubeSchedulerConfiguration
+percentageOfNodesToScore: 100

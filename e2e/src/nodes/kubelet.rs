@@ -1,0 +1,54 @@
+//! A simulated kubelet's metrics endpoint. Like a real one, it asks the API server who may read it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::routing::get;
+use k8s_openapi::api::authentication::v1::TokenReview;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use kube::Api;
+use kube::api::PostParams;
+use parking_lot::Mutex;
+use serde_json::{from_value, json};
+
+use super::Shared;
+
+pub(super) struct Authorizer {
+    client: kube::Client,
+    allowed_tokens: Mutex<HashSet<String>>,
+}
+
+impl Authorizer {
+    pub fn new(client: kube::Client) -> Arc<Self> {
+        Arc::new(Self { client, allowed_tokens: Mutex::default() })
+    }
+
+    async fn check(&self, headers: &HeaderMap) -> anyhow::Result<()> {
+        let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let token = token.context("no token")?;
+        if self.allowed_tokens.lock().contains(token) {
+            return Ok(());
+        }
+        let review: TokenReview = from_value(json!({"spec": {"token": token}}))?;
+        let review = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
+        let user = review.status.and_then(|status| status.user).context("an unknown token")?;
+        let attributes = json!({"verb": "get", "resource": "nodes", "subresource": "metrics"});
+        let spec = json!({"user": user.username, "groups": user.groups, "resourceAttributes": attributes});
+        let review: SubjectAccessReview = from_value(json!({"spec": spec}))?;
+        let review = Api::all(self.client.clone()).create(&PostParams::default(), &review).await?;
+        review.status.filter(|status| status.allowed).context("not allowed")?;
+        self.allowed_tokens.lock().insert(token.to_owned());
+        Ok(())
+    }
+}
+
+pub(super) fn router(node: String, fleet: Shared, authorizer: Arc<Authorizer>) -> Router {
+    let page = move |headers: HeaderMap| async move {
+        authorizer.check(&headers).await.map_err(|_| StatusCode::FORBIDDEN)?;
+        fleet.lock().machines.get(&node).and_then(|machine| machine.page()).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    Router::new().route("/metrics/resource", get(page))
+}

@@ -1,0 +1,80 @@
+//! What the control plane expects of a kubelet: a Lease, pods that start, and deletions that finish.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::runtime::watcher::{self, Event};
+use kube::runtime::WatchStreamExt;
+use kube::{Api, ResourceExt};
+use plimsoll::api::PodSummary;
+use serde_json::json;
+
+use super::{Shared, SimulatedPod};
+
+pub(super) async fn renew_leases(client: kube::Client, fleet: Shared) {
+    let leases: Api<Lease> = Api::namespaced(client, "kube-node-lease");
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        let names: Vec<String> = fleet.lock().machines.keys().cloned().collect();
+        for name in names {
+            let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec});
+            if let Err(error) = leases.patch(&name, &PatchParams::apply("kubelet"), &Patch::Apply(lease)).await {
+                eprintln!("{name} cannot renew its Lease: {error}");
+            }
+        }
+    }
+}
+
+pub(super) async fn run_pods(client: kube::Client, fleet: Shared) {
+    let bound = watcher::Config::default().fields("spec.nodeName!=");
+    let events = watcher::watcher(Api::<Pod>::all(client.clone()), bound).default_backoff();
+    let to_act_on = events.filter_map(|event| {
+        std::future::ready(match event {
+            Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
+                set_running(&fleet, &pod, pod.metadata.deletion_timestamp.is_none()).map(|()| pod)
+            }
+            Ok(Event::Delete(pod)) => set_running(&fleet, &pod, false).and(None),
+            _ => None,
+        })
+    });
+    // An error means that the pod has changed or gone, and the watch then brings the news.
+    to_act_on.for_each_concurrent(16, |pod| async { drop(act(&client, pod).await) }).await;
+}
+
+/// `None` if the pod is not on a simulated node.
+fn set_running(fleet: &Shared, pod: &Pod, running: bool) -> Option<()> {
+    let (PodSummary { namespace, name, node, limit, .. }, uid) = (PodSummary::of(pod), pod.uid()?);
+    let mut fleet = fleet.lock();
+    let pods = &mut fleet.machines.get_mut(&node?)?.pods;
+    let used = pods.remove(&uid).map_or(0.0, |(_, used)| used);
+    if running {
+        let app = pod.labels().get("app").cloned().unwrap_or_default();
+        pods.insert(uid, (SimulatedPod { namespace, name, app, limit }, used));
+    }
+    Some(())
+}
+
+async fn act(client: &kube::Client, pod: Pod) -> kube::Result<()> {
+    let pods: Api<Pod> = Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+    if pod.metadata.deletion_timestamp.is_some() {
+        let this_pod = Preconditions { uid: pod.uid(), resource_version: None };
+        pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(this_pod)).await?;
+    } else if pod.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
+        let now = jiff::Timestamp::now().to_string();
+        let status = |container: &k8s_openapi::api::core::v1::Container| {
+            json!({
+                "name": container.name, "image": container.image, "imageID": "", "ready": true, "started": true,
+                "restartCount": 0, "state": {"running": {"startedAt": now}}, "resources": container.resources,
+            })
+        };
+        let containers: Vec<_> = pod.spec.iter().flat_map(|spec| &spec.containers).map(status).collect();
+        let conditions = ["Initialized", "ContainersReady", "Ready"].map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
+        let status = json!({"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers});
+        pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(json!({"status": status}))).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! One node's CPU: what its pods want, what they get, and the counters that result.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use plimsoll::units::Millicores;
+
+pub(super) type Demand = Box<dyn Fn(&SimulatedPod) -> f64 + Send>;
+
+/// A running pod.
+#[derive(Debug, Clone)]
+pub struct SimulatedPod {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its `app` label.
+    pub app: String,
+    /// Its CPU limit.
+    pub limit: Option<Millicores>,
+}
+
+/// What a kubelet answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reporting {
+    /// The truth.
+    Live,
+    /// The same page for ever.
+    Frozen,
+    /// An error.
+    Failing,
+}
+
+/// What really happened on a node, which no policy can see.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct NodeTally {
+    /// Its pods now.
+    pub pods: usize,
+    /// Seconds for which it had any.
+    pub occupied: f64,
+    /// Seconds for which they wanted more than it has.
+    pub overloaded: f64,
+    /// What they used, in seconds of the whole node.
+    pub used: f64,
+}
+
+pub(super) struct Machine {
+    pub pool: String,
+    /// Each pod and its core-seconds, by UID.
+    pub pods: BTreeMap<String, (SimulatedPod, f64)>,
+    capacity: f64,
+    core_seconds: f64,
+    millis: Option<i64>,
+    /// `None` while live; otherwise the fixed answer.
+    fixed: Option<Option<String>>,
+    tally: NodeTally,
+}
+
+impl Machine {
+    pub fn new(pool: &str, cpu: Millicores) -> Self {
+        let (pool, capacity) = (pool.to_owned(), cpu.0.into());
+        Self { pool, pods: BTreeMap::new(), capacity, core_seconds: 0.0, millis: None, fixed: None, tally: NodeTally::default() }
+    }
+
+    /// Pods get what they want, up to their limits; an overloaded node is shared in proportion.
+    pub fn run_until(&mut self, millis: i64, demand: &Demand) {
+        let seconds = self.millis.replace(millis).map_or(0.0, |earlier| (millis - earlier) as f64 / 1000.0);
+        let wants = |pod: &SimulatedPod| demand(pod).min(pod.limit.map_or(f64::MAX, |limit| limit.0.into()));
+        let wanted: Vec<f64> = self.pods.values().map(|(pod, _)| wants(pod)).collect();
+        let total: f64 = wanted.iter().sum();
+        let served = self.capacity / total.max(self.capacity);
+        for ((_, core_seconds), wanted) in self.pods.values_mut().zip(wanted) {
+            *core_seconds += served * wanted / 1000.0 * seconds;
+        }
+        self.core_seconds += served * total / 1000.0 * seconds;
+        self.tally.occupied += if self.pods.is_empty() { 0.0 } else { seconds };
+        self.tally.overloaded += if total > self.capacity { seconds } else { 0.0 };
+        self.tally.used += served * total / self.capacity * seconds;
+    }
+
+    pub fn report(&mut self, reporting: Reporting) {
+        self.fixed = match reporting {
+            Reporting::Live => None,
+            Reporting::Frozen => Some(self.page()),
+            Reporting::Failing => Some(None),
+        };
+    }
+
+    /// The CPU part of `/metrics/resource`; `None` for an error.
+    pub fn page(&self) -> Option<String> {
+        if let Some(fixed) = &self.fixed {
+            return fixed.clone();
+        }
+        let millis = self.millis?;
+        let mut page = format!(
+            "# TYPE node_cpu_usage_seconds_total counter\nnode_cpu_usage_seconds_total {} {millis}\n\
+             # TYPE pod_cpu_usage_seconds_total counter\n",
+            self.core_seconds
+        );
+        for (SimulatedPod { namespace, name, .. }, used) in self.pods.values() {
+            writeln!(page, "pod_cpu_usage_seconds_total{{namespace=\"{namespace}\",pod=\"{name}\"}} {used} {millis}").ok()?;
+        }
+        Some(page + "# TYPE resource_scrape_error gauge\nresource_scrape_error 0\n")
+    }
+
+    pub fn tally(&self) -> NodeTally {
+        NodeTally { pods: self.pods.len(), ..self.tally }
+    }
+
+    pub fn reset_tally(&mut self) {
+        self.tally = NodeTally::default();
+    }
+}

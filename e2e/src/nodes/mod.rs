@@ -1,0 +1,119 @@
+//! Simulated nodes. They register, run whatever is bound to them, and report its CPU as a kubelet would.
+
+mod kubelet;
+mod lifecycle;
+mod machine;
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use axum_server::tls_rustls::RustlsConfig;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::{ListParams, PostParams};
+pub use machine::{NodeTally, Reporting, SimulatedPod};
+use machine::{Demand, Machine};
+use parking_lot::Mutex;
+use plimsoll::units::Millicores;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::{ControlPlane, eventually};
+
+/// How often usage is worked out.
+const TICK: Duration = Duration::from_millis(40);
+
+struct Fleet {
+    machines: BTreeMap<String, Machine>,
+    demand: Demand,
+}
+
+type Shared = Arc<Mutex<Fleet>>;
+
+/// A cluster's simulated nodes. They stop when this is dropped.
+pub struct Nodes {
+    fleet: Shared,
+    client: kube::Client,
+    host: std::net::IpAddr,
+    /// What nodes added from now on serve their metrics with.
+    pub tls: RustlsConfig,
+    authorizer: Arc<kubelet::Authorizer>,
+    tasks: JoinSet<()>,
+}
+
+impl Nodes {
+    /// Starts with no nodes, and with pods that use nothing.
+    pub async fn start(plane: &ControlPlane) -> anyhow::Result<Self> {
+        let fleet = Arc::new(Mutex::new(Fleet { machines: BTreeMap::new(), demand: Box::new(|_| 0.0) }));
+        let (client, mut tasks) = (plane.client.clone(), JoinSet::new());
+        tasks.spawn(lifecycle::run_pods(client.clone(), fleet.clone()));
+        tasks.spawn(lifecycle::renew_leases(client.clone(), fleet.clone()));
+        tasks.spawn(use_cpu(fleet.clone()));
+        let (tls, authorizer) = (plane.authority.serving(plane.host).await?, kubelet::Authorizer::new(client.clone()));
+        Ok(Self { fleet, client, host: plane.host, tls, authorizer, tasks })
+    }
+
+    /// Adds nodes named `POOL-N` and labelled `pool=POOL`, and waits until they can take pods.
+    pub async fn add(&mut self, pool: &str, count: usize, cpu: Millicores) -> anyhow::Result<()> {
+        let api: Api<Node> = Api::all(self.client.clone());
+        let first = self.tallies(pool).len();
+        for name in (first..first + count).map(|number| format!("{pool}-{number}")) {
+            let listener = TcpListener::bind((self.host, 0))?;
+            listener.set_nonblocking(true)?;
+            let resources = json!({"cpu": cpu.to_string(), "memory": "256Gi", "pods": "250"});
+            let node = json!({
+                "metadata": {"name": name, "labels": {"pool": pool, "kubernetes.io/hostname": name}},
+                "status": {
+                    "capacity": resources, "allocatable": resources,
+                    "addresses": [{"type": "InternalIP", "address": self.host}],
+                    "daemonEndpoints": {"kubeletEndpoint": {"Port": listener.local_addr()?.port()}},
+                    "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": jiff::Timestamp::now().to_string()}],
+                },
+            });
+            self.fleet.lock().machines.insert(name.clone(), Machine::new(pool, cpu));
+            let router = kubelet::router(name, self.fleet.clone(), self.authorizer.clone());
+            let server = axum_server::from_tcp_rustls(listener, self.tls.clone())?.serve(router.into_make_service());
+            self.tasks.spawn(async { server.await.unwrap_or_else(|error| eprintln!("a kubelet stopped: {error}")) });
+            api.create(&PostParams::default(), &serde_json::from_value(node)?).await?;
+        }
+        eventually(60, async || {
+            let is_tainted = |node: &Node| node.spec.as_ref().is_some_and(|spec| spec.taints.is_some());
+            ensure!(!api.list(&ListParams::default()).await?.iter().any(is_tainted), "a node is not ready");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Says how many millicores each pod wants. It is asked again many times a second.
+    pub fn set_demand(&self, demand: impl Fn(&SimulatedPod) -> f64 + Send + 'static) {
+        self.fleet.lock().demand = Box::new(demand);
+    }
+
+    /// Changes what every kubelet reports.
+    pub fn set_reporting(&self, reporting: Reporting) {
+        self.fleet.lock().machines.values_mut().for_each(|machine| machine.report(reporting));
+    }
+
+    /// What has really happened on each node of a pool since [`Nodes::reset_tallies`].
+    pub fn tallies(&self, pool: &str) -> Vec<NodeTally> {
+        self.fleet.lock().machines.values().filter(|machine| machine.pool == pool).map(Machine::tally).collect()
+    }
+
+    /// Starts counting afresh.
+    pub fn reset_tallies(&self) {
+        self.fleet.lock().machines.values_mut().for_each(Machine::reset_tally);
+    }
+}
+
+async fn use_cpu(fleet: Shared) {
+    let (started, mut ticks) = ((Instant::now(), jiff::Timestamp::now().as_millisecond()), tokio::time::interval(TICK));
+    loop {
+        ticks.tick().await;
+        let Fleet { machines, demand } = &mut *fleet.lock();
+        let now = started.1 + started.0.elapsed().as_millis() as i64;
+        machines.values_mut().for_each(|machine| machine.run_until(now, demand));
+    }
+}

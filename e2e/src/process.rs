@@ -1,0 +1,64 @@
+//! Child processes that log to a file and end with their handle.
+
+use std::fs::OpenOptions;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::Context;
+use rustix::process::{Pid, Signal, kill_process};
+
+/// A running program.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Starts a program in a folder, with none of the caller's environment, and appends its output to `NAME.log`.
+    pub fn start(name: &str, program: &Path, arguments: &[String], folder: &Path) -> anyhow::Result<Self> {
+        let log = folder.join(format!("{name}.log"));
+        let output = OpenOptions::new().create(true).append(true).open(&log)?;
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(folder).env_clear().env("HOME", folder);
+        if cfg!(target_arch = "aarch64") {
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
+        let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn();
+        Ok(Self { child: child.with_context(|| format!("cannot start {}: run `make test` or `make demo`", program.display()))?, log })
+    }
+
+    /// Freezes the program. Its sockets still accept connections, and never answer.
+    pub fn hang(&self) -> std::io::Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    /// Lets a frozen program go on.
+    pub fn resume(&self) -> std::io::Result<()> {
+        self.signal(Signal::CONT)
+    }
+
+    /// Asks the program to stop.
+    pub fn terminate(&self) -> std::io::Result<()> {
+        self.signal(Signal::TERM)
+    }
+
+    fn signal(&self, signal: Signal) -> std::io::Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// How the program ended, or an error while it runs.
+    pub fn exit_status(&mut self) -> anyhow::Result<ExitStatus> {
+        self.child.try_wait()?.context("it is running")
+    }
+
+    /// All that has been logged under this name.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
