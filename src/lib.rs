@@ -25,13 +25,3 @@ pub mod report;
 
 pub mod cli;
 pub mod runtime;
-
-#[macro_export]
-#[doc(hidden)]
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static V: std::sync::LazyLock<f32> =
-            std::sync::LazyLock::new(|| std::env::var(concat!("T_", $name)).map_or($default, |v| v.parse().unwrap()));
-        *V
-    }};
-}

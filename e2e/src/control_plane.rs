@@ -86,13 +86,16 @@ impl ControlPlane {
         let mut plane = Self { processes: Vec::new(), client: config.try_into()?, folder, authority, host, api_server };
 
         // Other users of this machine can reach loopback too, so etcd asks for a certificate.
-        plane.run("etcd", &format!(
-            "--data-dir=etcd --listen-client-urls=https://{etcd} --advertise-client-urls=https://{etcd} \
+        plane.run(
+            "etcd",
+            &format!(
+                "--data-dir=etcd --listen-client-urls=https://{etcd} --advertise-client-urls=https://{etcd} \
              --cert-file=server.crt --key-file=server.key --trusted-ca-file=ca.crt --client-cert-auth \
              --listen-peer-urls=https://{peers} --peer-cert-file=server.crt --peer-key-file=server.key \
              --peer-trusted-ca-file=ca.crt --peer-client-cert-auth --initial-advertise-peer-urls=https://{peers} \
              --initial-cluster=default=https://{peers} --experimental-watch-progress-notify-interval=5s"
-        ))?;
+            ),
+        )?;
         eventually(30, async || Ok(tokio::net::TcpStream::connect(etcd).await?)).await.with_context(|| plane.logs())?;
         // Streaming lists need a newer etcd than conda-forge has.
         plane.run("kube-apiserver", &format!(
@@ -104,7 +107,8 @@ impl ControlPlane {
              --feature-gates=WatchList=false",
             api_server.port()
         ))?;
-        let ready = async || Ok(plane.client.request_text(axum::http::Request::get("/readyz").body(Vec::new())?).await?);
+        let ready =
+            async || Ok(plane.client.request_text(axum::http::Request::get("/readyz").body(Vec::new())?).await?);
         eventually(90, ready).await.with_context(|| plane.logs())?;
         plane.run(
             "kube-controller-manager",
@@ -135,7 +139,12 @@ impl ControlPlane {
     /// Starts a kube-scheduler with a configuration.
     pub fn start_scheduler(&self, name: &str, configuration: &str) -> anyhow::Result<Process> {
         std::fs::write(self.folder().join(format!("{name}.yaml")), configuration)?;
-        Process::start(name, &tool("kube-scheduler"), &words(&format!("--config={name}.yaml --secure-port=0")), self.folder())
+        Process::start(
+            name,
+            &tool("kube-scheduler"),
+            &words(&format!("--config={name}.yaml --secure-port=0")),
+            self.folder(),
+        )
     }
 
     /// Starts the default scheduler as Kubernetes ships it.
@@ -164,7 +173,8 @@ impl ControlPlane {
 
     /// Writes a kubeconfig for a service account.
     pub async fn log_in(&self, namespace: &str, account: &str) -> anyhow::Result<PathBuf> {
-        let token = self.kubectl(&["create", "token", account, "--namespace", namespace, "--duration=720h"], "").await?;
+        let token =
+            self.kubectl(&["create", "token", account, "--namespace", namespace, "--duration=720h"], "").await?;
         write_kubeconfig(self.folder(), account, self.api_server, &json!({"token": token.trim()}))
     }
 

@@ -29,7 +29,9 @@ pub async fn eventually<T>(seconds: u64, mut attempt: impl AsyncFnMut() -> anyho
     let deadline = Instant::now() + Duration::from_secs(seconds);
     loop {
         match attempt().await {
-            Err(error) if Instant::now() >= deadline => return Err(error.context(format!("still so after {seconds} s"))),
+            Err(error) if Instant::now() >= deadline => {
+                return Err(error.context(format!("still so after {seconds} s")));
+            }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             success => return success,
         }

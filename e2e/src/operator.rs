@@ -58,7 +58,8 @@ impl Operator {
         let read = |path: &str| std::fs::read_to_string(in_repository(path));
         let mut manifests = vec![read("crds/plimsoll.yaml")?];
         for name in ["namespace", "rbac", "scheduler-rbac", "webhook"] {
-            manifests.push(read(&format!("config/operator/{name}.yaml"))?.replace("127.0.0.1:9443", &webhook.to_string()));
+            manifests
+                .push(read(&format!("config/operator/{name}.yaml"))?.replace("127.0.0.1:9443", &webhook.to_string()));
         }
         plane.apply(manifests.join("---\n")).await?;
         plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
@@ -111,7 +112,9 @@ impl Operator {
     pub async fn samples(&self) -> anyhow::Result<Samples> {
         let page = self.get("metrics").await?;
         let samples = page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
-        Ok(Samples(samples.map(|(series, value)| Ok((series.to_owned(), value.parse()?))).collect::<anyhow::Result<_>>()?))
+        Ok(Samples(
+            samples.map(|(series, value)| Ok((series.to_owned(), value.parse()?))).collect::<anyhow::Result<_>>()?,
+        ))
     }
 
     /// All that the operator has logged, over all of its runs.

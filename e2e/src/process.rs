@@ -24,7 +24,11 @@ impl Process {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn();
-        Ok(Self { child: child.with_context(|| format!("cannot start {}: run `make test` or `make demo`", program.display()))?, log })
+        Ok(Self {
+            child: child
+                .with_context(|| format!("cannot start {}: run `make test` or `make demo`", program.display()))?,
+            log,
+        })
     }
 
     /// Freezes the program. Its sockets still accept connections, and never answer.

@@ -201,7 +201,8 @@ impl Engine {
             }
         }
         let share = match self.settings.model {
-            Model::Aligned => crate::tune!("top", 1.0),
+            // The margin already allows for a young workload, so the whole class stands for it, not its worst.
+            Model::Aligned => 1.0,
             Model::Audible => audible::MOST_DEMANDING,
         };
         let large_enough = pools.into_iter().filter(|(_, workloads)| workloads.len() >= SMALLEST_POOL);

@@ -34,16 +34,15 @@ impl Extender {
 
     pub(super) fn prioritize(&self, call: &NodesCall) -> Result<Vec<HostScore>, Failure> {
         let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
-        let preferences = {
-            let mut state = self.cluster.state();
-            let (facts, nodes) = (state.facts_of(&pod), node_ids(&state.engine, names));
-            state.engine.prioritize(&facts, &nodes)
-        };
-        Ok(names
-            .iter()
-            .zip(scores(&preferences))
-            .map(|(host, score)| HostScore { host: host.clone(), score })
-            .collect())
+        let mut state = self.cluster.state();
+        // The scheduler's order changes from call to call, and ties must go to the same nodes each time.
+        let mut nodes: Vec<(NodeId, &String)> = node_ids(&state.engine, names).into_iter().zip(names).collect();
+        nodes.sort_unstable_by_key(|(id, _)| *id);
+        let (facts, (ids, names)): (_, (Vec<_>, Vec<_>)) = (state.facts_of(&pod), nodes.into_iter().unzip());
+        let preferences = state.engine.prioritize(&facts, &ids);
+        drop(state);
+        let scored = names.into_iter().zip(scores(&preferences));
+        Ok(scored.map(|(host, score)| HostScore { host: host.clone(), score }).collect())
     }
 
     /// Keeps the nodes where evicting the victims would really let the pod in, on its author's own request.

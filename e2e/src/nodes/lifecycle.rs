@@ -6,8 +6,8 @@ use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
-use kube::runtime::watcher::{self, Event};
 use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use plimsoll::api::PodSummary;
 use serde_json::json;
@@ -21,7 +21,7 @@ pub(super) async fn renew_leases(client: kube::Client, fleet: Shared) {
         let names: Vec<String> = fleet.lock().machines.keys().cloned().collect();
         for name in names {
             let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec});
+            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
             if let Err(error) = leases.patch(&name, &PatchParams::apply("kubelet"), &Patch::Apply(lease)).await {
                 eprintln!("{name} cannot renew its Lease: {error}");
             }
@@ -72,9 +72,12 @@ async fn act(client: &kube::Client, pod: Pod) -> kube::Result<()> {
             })
         };
         let containers: Vec<_> = pod.spec.iter().flat_map(|spec| &spec.containers).map(status).collect();
-        let conditions = ["Initialized", "ContainersReady", "Ready"].map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
-        let status = json!({"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers});
-        pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(json!({"status": status}))).await?;
+        let conditions = ["Initialized", "ContainersReady", "Ready"]
+            .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
+        let status =
+            json!({"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers});
+        pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(json!({"status": status})))
+            .await?;
     }
     Ok(())
 }

@@ -59,7 +59,15 @@ pub(super) struct Machine {
 impl Machine {
     pub fn new(pool: &str, cpu: Millicores) -> Self {
         let (pool, capacity) = (pool.to_owned(), cpu.0.into());
-        Self { pool, pods: BTreeMap::new(), capacity, core_seconds: 0.0, millis: None, fixed: None, tally: NodeTally::default() }
+        Self {
+            pool,
+            pods: BTreeMap::new(),
+            capacity,
+            core_seconds: 0.0,
+            millis: None,
+            fixed: None,
+            tally: NodeTally::default(),
+        }
     }
 
     /// Pods get what they want, up to their limits; an overloaded node is shared in proportion.
@@ -98,7 +106,8 @@ impl Machine {
             self.core_seconds
         );
         for (SimulatedPod { namespace, name, .. }, used) in self.pods.values() {
-            writeln!(page, "pod_cpu_usage_seconds_total{{namespace=\"{namespace}\",pod=\"{name}\"}} {used} {millis}").ok()?;
+            writeln!(page, "pod_cpu_usage_seconds_total{{namespace=\"{namespace}\",pod=\"{name}\"}} {used} {millis}")
+                .ok()?;
         }
         Some(page + "# TYPE resource_scrape_error gauge\nresource_scrape_error 0\n")
     }

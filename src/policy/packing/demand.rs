@@ -30,9 +30,9 @@ pub struct PodSize {
 }
 
 impl PodSize {
-    /// The most that the pod is taken to be able to use.
+    /// The most that the pod is taken to be able to use: without a limit, its baseline or twice its record.
     pub fn ceiling(self, history: &History) -> f32 {
-        self.limit.unwrap_or_else(|| self.baseline.max(crate::tune!("nl", 2.0) * history.record_high()))
+        self.limit.unwrap_or_else(|| self.baseline.max(2.0 * history.record_high()))
     }
 }
 

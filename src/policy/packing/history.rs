@@ -9,6 +9,8 @@ use crate::units::{Timescale, Timestamp};
 pub(super) const PEAK_SHARE: f32 = 0.01;
 /// The highest slot is remembered for this many windows, so that monthly work is not forgotten.
 const RECORD_WEEKS: u64 = 5;
+/// Over this long, a new workload passes from its class to its own history.
+const NEW_HOURS: usize = 2;
 
 /// What a slot's position stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -197,13 +199,13 @@ impl History {
 
     /// How much of the workload is still judged by its class: 1 with no samples, 0 after two hours.
     pub fn newness(&self) -> f32 {
-        (1.0 - self.slots_seen as f32 / (crate::tune!("fade", 2.0) * self.scale.hour() as f32)).max(0.0)
+        (1.0 - self.slots_seen as f32 / (NEW_HOURS * self.scale.hour()) as f32).max(0.0)
     }
 
     /// Whether a new sample changes only its own slot, so that sums over this series can be kept.
     pub fn is_settled(&self) -> bool {
         self.alignment == Alignment::Clock
-            && self.slots_seen > (crate::tune!("fade", 2.0) * self.scale.hour() as f32) as usize
+            && self.slots_seen > NEW_HOURS * self.scale.hour()
     }
 
     /// 1 with no samples, a half after a day, and an eighth after a week.

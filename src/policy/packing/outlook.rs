@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::{Demand, Family, Newcomer, Preference, Unknowns, Weights};
 use crate::stats::Survival;
 use crate::stats::kernels::{level_passed_by, mean_eighth_power};
-use crate::tune;
 use crate::units::{OverloadRisk, Timescale};
 
 /// A kubelet reports usage, which stops at capacity. So from this share of capacity a slot counts as overloaded.
@@ -14,9 +13,12 @@ pub const SATURATED: f32 = 0.95;
 /// Half the budget is spent on the past week, and half is kept for what the week did not show.
 const WEEK_BUDGET: f32 = 0.5;
 
+/// A node that is less full than this is given pods last, so that it can drain.
+const LIGHT: f32 = 0.7;
+
 /// By how much to raise the usage measured on a node this full, whose pods may have wanted more than they got.
 pub fn uncapped_usage_factor(share_of_capacity: f32) -> f32 {
-    1.0 + tune!("cens", 0.1) * ((share_of_capacity - SATURATED) / (1.0 - SATURATED)).clamp(0.0, 1.0)
+    1.0 + 0.1 * ((share_of_capacity - SATURATED) / (1.0 - SATURATED)).clamp(0.0, 1.0)
 }
 
 /// Where the last day lies in a series: in two pieces when it wraps around the end.
@@ -124,7 +126,7 @@ impl Outlook {
     /// The risk of overload, with one more pod if one is given: the greater of the share of the last day, and
     /// twice the share of the week, in which the node would have had less room than its margin.
     pub fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
-        let threshold = (self.capacity - self.margin_with(pod)).min(tune!("sat", SATURATED) * self.capacity);
+        let threshold = (self.capacity - self.margin_with(pod)).min(SATURATED * self.capacity);
         let convolved = pod.and_then(|pod| pod.unknown(self.fresh)).map(|extra| self.unknowns.survival_with(extra));
         let survival: &Survival = convolved.as_ref().unwrap_or(self.unknowns.survival());
         let added = self.series_of(pod);
@@ -138,7 +140,7 @@ impl Outlook {
         if week == 0.0 {
             0.0
         } else {
-            (week / tune!("wb", WEEK_BUDGET)).max(share_over(&last_day.0) * tune!("db", 1.0)).min(1.0)
+            (week / WEEK_BUDGET).max(share_over(&last_day.0)).min(1.0)
         }
     }
 
@@ -149,14 +151,18 @@ impl Outlook {
     fn strain_with(&self, pod: Option<&Newcomer>) -> f32 {
         let shown = self.shown + pod.map_or(0.0, |pod| pod.shown);
         let unknown = self.unknowns.size() + pod.and_then(|pod| pod.unknown(self.fresh)).map_or(0.0, |u| u.size);
-        let reserve = tune!("sm", 2.0) * self.margin_with(pod) + tune!("sl", 1.5) * shown + tune!("cs", 0.6) * unknown;
-        mean_eighth_power(&self.series, self.series_of(pod), reserve, self.capacity).powf(tune!("q", 2.0) / 8.0)
+        let reserve = 3.0 * self.margin_with(pod) + 1.5 * shown + 0.6 * unknown;
+        let mean = mean_eighth_power(&self.series, self.series_of(pod), reserve, self.capacity);
+        // The eighth root would be indifferent to how full a node is, and let a few fill to the brim. A little
+        // more than that leans towards balance, while still favouring pods that are busy at different times.
+        libm::powf(mean, 1.5 / 8.0)
     }
 
     /// How well a pod that is within the budget would suit this node.
     pub fn preference(&self, pod: &Newcomer) -> Preference {
-        let fullness = (self.busy_level() + tune!("ll", 1.0) * self.shown) / self.capacity;
-        if fullness < tune!("light", 0.7) {
+        // A node is not light just because its pods' bursts have left the week.
+        let fullness = (self.busy_level() + 1.5 * self.shown) / self.capacity;
+        if fullness < LIGHT {
             Preference::Light { emptiness: 1.0 - fullness }
         } else {
             Preference::Working { cost: (self.strain_with(Some(pod)) - self.strain) * self.capacity }

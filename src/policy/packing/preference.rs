@@ -20,22 +20,19 @@ pub enum Preference {
     },
 }
 
-/// Turns preferences into the scheduler's scores, from 1 to 10.
+/// Turns preferences into the scheduler's scores, from 1 to 10. Of equal nodes, the first is preferred.
 ///
-/// At the extender's weight of 2, the widest gap is worth less than a pod's own preferred affinity. The gap
-/// down to an empty node is worth more than the scheduler's habit of spreading replicas, and the gaps between
-/// working nodes are worth less.
+/// The scheduler adds its own scores, and the gaps here are set against those. A pod's preferred affinity
+/// outweighs any gap. The habit of spreading replicas outweighs the gaps among working nodes and among the best
+/// three, so a workload does not end up on one node. It reaches the others last, so that they can drain.
 pub fn scores(preferences: &[Preference]) -> Vec<u8> {
     let mut order: Vec<usize> = (0..preferences.len()).collect();
     order.sort_by(|a, b| preferences[*a].partial_cmp(&preferences[*b]).unwrap_or(std::cmp::Ordering::Equal));
-    let mut scores = vec![0; preferences.len()];
-    for (rank, node) in order.into_iter().enumerate() {
-        scores[node] = match preferences[node] {
-            _ if rank == 0 => 10,
-            Preference::Working { .. } => 9 - (rank / 2).min(1) as u8,
-            Preference::Light { emptiness } => 2 + (6.0 * (1.0 - emptiness)) as u8,
-            Preference::Empty { .. } => 1,
-        };
+    let working = preferences.iter().filter(|node| matches!(node, Preference::Working { .. })).count();
+    let in_use = working.max(3);
+    let mut scores = vec![1; preferences.len()];
+    for (rank, node) in order.into_iter().enumerate().take(in_use + 1) {
+        scores[node] = if rank < in_use { 10 - rank.min(2) as u8 } else { 2 };
     }
     scores
 }
@@ -46,16 +43,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_best_node_alone_scores_ten_and_an_empty_one_scores_least() {
-        let nodes = [
-            Empty { risk: 0.0 },
-            Working { cost: 3.0 },
-            Light { emptiness: 0.9 },
-            Working { cost: 1.0 },
-            Light { emptiness: 0.4 },
-            Working { cost: 2.0 },
-        ];
-        assert_eq!(scores(&nodes), [1, 8, 2, 10, 5, 9]);
-        assert_eq!(scores(&[Empty { risk: 0.0 }, Light { emptiness: 0.9 }]), [1, 10]);
+    fn working_nodes_lead_and_one_spare_node_comes_before_the_rest() {
+        let working = [3.0, 1.0, 4.0, 2.0].map(|cost| Working { cost });
+        let spare = [Empty { risk: 0.0 }, Light { emptiness: 0.9 }, Light { emptiness: 0.4 }];
+        assert_eq!(scores(&[&working[..], &spare].concat()), [8, 10, 8, 9, 1, 1, 2]);
+    }
+
+    #[test]
+    fn an_empty_cluster_starts_on_the_same_three_nodes() {
+        assert_eq!(scores(&[Empty { risk: 0.0 }; 6]), [10, 9, 8, 2, 1, 1]);
     }
 }

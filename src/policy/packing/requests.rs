@@ -4,12 +4,15 @@ use std::ops::RangeInclusive;
 
 use super::{Demand, Outlook, Weights};
 use crate::stats::kernels::level_passed_by;
-use crate::tune;
 use crate::units::Millicores;
+
+/// Requests stop a little short of the busy level. A pod that is busy at other times than its node adds less to
+/// that level than it requests, and must still fit.
+const OF_BUSY_LEVEL: f32 = 0.88;
 
 /// The slots in which the whole fleet is busiest: about one in twenty.
 pub fn busiest_slots(fleet: &[f32]) -> Vec<usize> {
-    let level = 0.99 * level_passed_by(fleet, tune!("bs", 0.05));
+    let level = 0.99 * level_passed_by(fleet, 0.05);
     sample((0..fleet.len()).filter(|slot| fleet[*slot] >= level).collect())
 }
 
@@ -54,7 +57,7 @@ pub fn resizes(node: &Outlook, pods: &[Resizable<'_>], weights: Weights, room: M
     let parts: Vec<f32> = known.iter().map(|(_, pod)| part(&pod.demand)).collect();
     let available = room + known.iter().map(|(_, pod)| pod.request).sum();
     let level = node.busy_level().min(available.usage());
-    let scale = tune!("rf", 0.92) * (level / parts.iter().sum::<f32>().max(1.0)).min(1.0);
+    let scale = OF_BUSY_LEVEL * (level / parts.iter().sum::<f32>().max(1.0)).min(1.0);
 
     let (mut shrinks, mut growths, mut room) = (Vec::new(), Vec::new(), room);
     for ((position, pod), part) in known.into_iter().zip(parts) {

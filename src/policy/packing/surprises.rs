@@ -9,8 +9,12 @@ use std::ops::RangeInclusive;
 use super::history::PEAK_SHARE;
 use super::{History, PodSize};
 use crate::stats::kernels::level_passed_by;
-use crate::tune;
 use crate::units::Timescale;
+
+/// A workload with no history counts its unshown headroom this many more times.
+const YOUTH_PENALTY: f32 = 3.0;
+/// The share of its usual peak by which a new release may be heavier.
+const DRIFT: f32 = 0.1;
 
 /// The share of each kind of headroom that the margin covers.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,8 +42,8 @@ impl Expectation {
         let ceiling = size.ceiling(history);
         let peak = history.peak().min(ceiling);
         let record = history.record_high().clamp(peak, ceiling);
-        let unshown = (ceiling - record) * (1.0 + tune!("ya", 2.0) * history.youth());
-        Self { peak, record, unshown, drift: (tune!("rel", 0.1) * peak).min(ceiling - peak) }
+        let unshown = (ceiling - record) * (1.0 + YOUTH_PENALTY * history.youth());
+        Self { peak, record, unshown, drift: (DRIFT * peak).min(ceiling - peak) }
     }
 
     /// The room between the usual peak and the record.
@@ -112,9 +116,10 @@ impl Surprises {
 
     /// The weights that the evidence supports.
     pub fn weights(&self) -> Weights {
+        // Shown headroom gets more than its measure, because old bursts tend to return together.
         let learned = Weights {
-            shown: self.shown.weight(tune!("g1", 1.3), tune!("w1", 0.2)..=1.0),
-            unshown: self.unshown.weight(tune!("g2", 0.9), tune!("w2", 0.03)..=0.3),
+            shown: self.shown.weight(1.5, 0.3..=1.0),
+            unshown: self.unshown.weight(1.0, 0.03..=0.3),
         };
         if self.workload_days >= Self::ENOUGH_WORKLOAD_DAYS {
             return learned;

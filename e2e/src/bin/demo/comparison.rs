@@ -41,7 +41,11 @@ pub async fn run(workload: Workload) -> anyhow::Result<Cluster> {
     let _schedulers = [plane.start_stock_scheduler()?, operator.start_scheduler(&plane)?];
     let mut cluster = Cluster { _schedulers, operator, nodes, plane };
 
-    say(&format!("Running {} pods twice over, on as few {}-core nodes as their requests allow", workload.pods(), workload.node_cpu));
+    say(&format!(
+        "Running {} pods twice over, on as few {}-core nodes as their requests allow",
+        workload.pods(),
+        workload.node_cpu
+    ));
     cluster.deploy(&workload).await?;
     let (playing, played) = (Instant::now(), workload.clone());
     cluster.nodes.set_demand(move |pod| played.demand(&pod.app, playing.elapsed()));
@@ -54,7 +58,11 @@ pub async fn run(workload: Workload) -> anyhow::Result<Cluster> {
     cluster.await_pods("default", 2).await?;
     let example = cluster.pods("default").await?.remove(0);
     let limit = example.limit.unwrap_or_default();
-    say(&format!("The example asked for {} CPU; class b2 made that {}, with a limit of {limit}", example.written.request(), example.request));
+    say(&format!(
+        "The example asked for {} CPU; class b2 made that {}, with a limit of {limit}",
+        example.written.request(),
+        example.request
+    ));
     cluster.plane.kubectl(&["delete", "--filename=config/examples/web.yaml"], "").await?;
 
     say(&format!("Plimsoll watches for {DAYS_WATCHED} days, of {} s each", DAY.as_secs()));
@@ -134,7 +142,9 @@ impl Cluster {
     /// The figures come from the simulated nodes, which know the demand that a kubelet cannot report.
     async fn figures(&self, side: &str) -> anyhow::Result<[String; 6]> {
         let used: Vec<NodeTally> = self.nodes.tallies(side).into_iter().filter(|node| node.occupied > 0.0).collect();
-        let share = |part: fn(&NodeTally) -> f64| used.iter().map(part).sum::<f64>() / used.iter().map(|n| n.occupied).sum::<f64>();
+        let share = |part: fn(&NodeTally) -> f64| {
+            used.iter().map(part).sum::<f64>() / used.iter().map(|n| n.occupied).sum::<f64>()
+        };
         let requested: Millicores = self.pods(side).await?.iter().map(|pod| pod.request).sum();
         Ok([
             self.placed(side).to_string(),

@@ -59,7 +59,8 @@ async fn run(options: &Options) -> anyhow::Result<()> {
 }
 
 async fn interrupted() -> anyhow::Result<()> {
-    let [terminate, interrupt, hang_up] = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+    let [terminate, interrupt, hang_up] =
+        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
     let (mut terminate, mut interrupt, mut hang_up) = (terminate?, interrupt?, hang_up?);
     tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hang_up.recv() => {} }
     anyhow::bail!("interrupted")

@@ -47,7 +47,10 @@ impl Workload {
         let largest = services.values().filter_map(|(pod, _)| pod.arrival.request).max();
         let node_cpu = node_cpu.unwrap_or(Millicores(if largest > Some(Millicores(4000)) { 48_000 } else { 16_000 }));
         ensure!(pods > 0, "no pod runs in the middle of the trace");
-        ensure!(largest <= Some(node_cpu) && node_cpu.0 >= 1000, "--node-cpu must be at least 1, and hold the largest pod");
+        ensure!(
+            largest <= Some(node_cpu) && node_cpu.0 >= 1000,
+            "--node-cpu must be at least 1, and hold the largest pod"
+        );
         Ok(Self { trace, first_step, services, node_cpu })
     }
 
@@ -85,7 +88,8 @@ impl Workload {
     pub fn demand(&self, app: &str, elapsed: Duration) -> f64 {
         let steps = (elapsed.div_duration_f64(DAY) * 86_400.0 / self.trace.step.as_secs_f64()) as usize;
         let step = self.first_step + steps % (self.trace.usage.len() - self.first_step);
-        let wanted = |(pod, _): &(TracedPod, _)| self.trace.demand(pod, step).or(pod.arrival.request.map(|r| r.0.into()));
+        let wanted =
+            |(pod, _): &(TracedPod, _)| self.trace.demand(pod, step).or(pod.arrival.request.map(|r| r.0.into()));
         self.services.get(app).and_then(wanted).unwrap_or(0.0)
     }
 }
