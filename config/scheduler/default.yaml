@@ -11,6 +11,6 @@ extenders:
   preemptVerb: preempt
   prioritizeVerb: prioritize
   urlPrefix: http://127.0.0.1:8888
-  weight: 3
+  weight: 2
 kind: KubeSchedulerConfiguration
 percentageOfNodesToScore: 100

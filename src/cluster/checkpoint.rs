@@ -120,9 +120,10 @@ impl Store {
         Ok(Some(packed))
     }
 
-    /// Writes a checkpoint, and removes those that are no longer needed.
+    /// Writes a checkpoint.
     pub async fn save(&mut self, snapshot: Snapshot, now: Timestamp) -> anyhow::Result<()> {
         let packed = tokio::task::spawn_blocking(move || pack(&snapshot)).await??;
+        self.make_room(now).await?;
         let entry =
             Entry { version: Snapshot::VERSION, taken_at_millis: now.0, chunks: packed.len().div_ceil(CHUNK_BYTES) };
         for (number, bytes) in packed.chunks(CHUNK_BYTES).enumerate() {
@@ -133,23 +134,23 @@ impl Store {
                 immutable: Some(true),
                 data: None,
             };
-            if let Err(error) = self.api.create(&PostParams::default(), &chunk).await {
-                // Otherwise every attempt against a full quota would leave more chunks behind.
-                self.remove_chunks(|taken_at| taken_at == now.0).await.ok();
-                return Err(error.into());
-            }
+            self.api.create(&PostParams::default(), &chunk).await?;
         }
         let manifest = Manifest { checkpoints: [entry].into_iter().chain(self.last_good).collect() };
         let data = Some(BTreeMap::from([(MANIFEST_KEY.to_owned(), serde_json::to_string(&manifest)?)]));
-        let object = ConfigMap { data, ..ConfigMap::default() };
+        let metadata = ObjectMeta { name: Some(MANIFEST.to_owned()), ..ObjectMeta::default() };
+        let object = ConfigMap { metadata, data, ..ConfigMap::default() };
         self.api.patch(MANIFEST, &PatchParams::apply("plimsoll").force(), &Patch::Apply(object)).await?;
-        let earlier = self.last_good.replace(entry).map(|earlier| earlier.taken_at_millis);
-        Ok(self.remove_chunks(|taken_at| taken_at < now.0 && Some(taken_at) != earlier).await?)
+        self.last_good = Some(entry);
+        Ok(())
     }
 
-    async fn remove_chunks(&self, is_unwanted: impl Fn(u64) -> bool) -> kube::Result<()> {
+    /// Removes every earlier checkpoint but the last good one, including any that a failed attempt left.
+    async fn make_room(&self, now: Timestamp) -> kube::Result<()> {
+        let is_unwanted =
+            |taken_at: u64| taken_at < now.0 && self.last_good.is_none_or(|good| good.taken_at_millis != taken_at);
         for chunk in self.api.list_metadata(&ListParams::default().labels(CHUNK_LABEL)).await? {
-            if chunk.labels().get(CHUNK_LABEL).and_then(|taken_at| taken_at.parse().ok()).is_some_and(&is_unwanted) {
+            if chunk.labels().get(CHUNK_LABEL).and_then(|taken_at| taken_at.parse().ok()).is_some_and(is_unwanted) {
                 self.api.delete(&chunk.name_any(), &DeleteParams::default()).await?;
             }
         }

@@ -83,7 +83,7 @@ impl Engine {
             match workload.history.alignment() {
                 Alignment::Clock => workload.open.add(usage),
                 Alignment::Age => {
-                    let started = pod.facts.started.map_or(pod.placed_in, |at| scale.slot_at(at));
+                    let started = pod.first_slot(scale);
                     by_age.entry(workload_id).or_default().push((slot.saturating_sub(started) as usize, usage));
                 }
             }

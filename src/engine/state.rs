@@ -103,6 +103,11 @@ impl Pod {
     pub fn new(facts: PodFacts, workload: Option<WorkloadId>, scale: ReplicaScale) -> Self {
         Self { facts, workload, node: None, placed_in: 0, open: OpenSlot::default(), scale }
     }
+
+    /// The slot in which it started, or else was placed.
+    pub fn first_slot(&self, scale: Timescale) -> u64 {
+        self.facts.started.map_or(self.placed_in, |started| scale.slot_at(started))
+    }
 }
 
 pub(super) struct Workload {

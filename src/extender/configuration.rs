@@ -26,6 +26,8 @@ pub fn scheduler_configuration(
             "prioritizeVerb": "prioritize",
             "bindVerb": "bind",
             "preemptVerb": "preempt",
+            // The gaps between scores are chosen for this weight. Any more would override preferred affinity.
+            "weight": 2,
             "nodeCacheCapable": true,
             // A pod whose request was lowered must wait rather than be placed unchecked.
             "ignorable": false,
@@ -41,12 +43,9 @@ pub fn scheduler_configuration(
                 json!([{ "schedulerName": SCHEDULER_NAME, "plugins": { "score": { "disabled": off } } }]);
             configuration["leaderElection"] =
                 json!({ "resourceName": "plimsoll-scheduler", "resourceNamespace": namespace });
-            configuration["extenders"][0]["weight"] = json!(2);
         }
         Routing::Default => {
             configuration["extenders"][0]["managedResources"] = json!([{ "name": MARKER, "ignoredByScheduler": true }]);
-            // One more, to outweigh the score for empty nodes, which stays on for everyone else's pods.
-            configuration["extenders"][0]["weight"] = json!(3);
         }
     }
     if let Some(path) = kubeconfig {

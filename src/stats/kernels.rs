@@ -28,17 +28,18 @@ vectorised! {
     ///
     /// The table's last entry must be zero: runs of slots that all reach it are skipped.
     pub fn sum_by_room(first: &[f32], second: &[f32], threshold: f32, width: f32, table: &[f32]) -> f32 {
-        let (last, per_width) = (table.len().saturating_sub(1), width.recip());
-        let place = |a: &f32, b: &f32| (threshold - (a + b)) * per_width + 1.0;
-        let look_up = |(a, b)| table[(place(a, b) as usize).min(last)];
+        let (last, per_width) = (table.len() - 1, width.recip());
+        let place = |a: f32, b: f32| ((threshold - (a + b)) * per_width + 1.0).min(last as f32).max(0.0);
+        let look_up = |place: f32| table[(place as u32 as usize).min(last)];
         let ((runs_a, rest_a), (runs_b, rest_b)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
-        let mut total: f32 = rest_a.iter().zip(rest_b).map(look_up).sum();
+        let mut lanes = [0.0; LANES];
         for (a, b) in runs_a.iter().zip(runs_b) {
-            if a.iter().zip(b).fold(false, |near, (a, b)| near | (place(a, b) < last as f32)) {
-                total += a.iter().zip(b).map(look_up).sum::<f32>();
+            let places: [f32; LANES] = std::array::from_fn(|lane| place(a[lane], b[lane]));
+            if places.iter().map(|place| u32::from(*place < last as f32)).sum::<u32>() > 0 {
+                lanes.iter_mut().zip(places).for_each(|(sum, place)| *sum += look_up(place));
             }
         }
-        total
+        lanes.iter().sum::<f32>() + rest_a.iter().zip(rest_b).map(|(a, b)| look_up(place(*a, *b))).sum::<f32>()
     }
 
     /// Adds `scale` times a series, held within bounds, to a total.

@@ -13,13 +13,13 @@ use crate::lab::{FAST, Lab, pod};
 #[tokio::test(flavor = "multi_thread")]
 async fn certificates_rotate_without_a_missed_pod() -> Result<()> {
     let lab = Lab::start("own", 0, "--certificate-lifetime=8s").await?;
-    let caller = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).tls_info(true);
-    let caller = caller.pool_max_idle_per_host(0).build()?;
+    // A new client each time, because a resumed session would show the certificate with which it began.
+    let caller = || reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).tls_info(true).build();
     let (started, mut served) = (Instant::now(), BTreeSet::new());
     while started.elapsed() < Duration::from_secs(18) {
         assert!(PodSummary::of(&lab.dry_run(&pod("subject", Some("b2"))).await?).routed);
         // A caller who does not know the path learns nothing about any workload.
-        let reply = caller.post(format!("https://{}/mutate/guess", lab.operator.webhook)).send().await?;
+        let reply = caller()?.post(format!("https://{}/mutate/guess", lab.operator.webhook)).send().await?;
         assert_eq!(reply.status(), 404);
         served.extend(
             reply

@@ -67,7 +67,7 @@ async fn preemption_goes_ahead_only_where_it_helps() -> Result<()> {
             async || anyhow::Ok(lab.operator.samples().await?.get("call_duration_seconds_count{verb=\"preempt\"}"));
         let before = preempt_calls().await?;
         lab.create(&urgent).await?;
-        lab.await_output("get pod urgent -o yaml", "Insufficient cpu").await?;
+        lab.await_output("get pod urgent -o jsonpath={..message}", "Insufficient cpu").await?;
         tokio::time::sleep(Duration::from_secs(2)).await;
         let vetoed =
             preempt_calls().await? > before && lab.pods.get("victim").await?.metadata.deletion_timestamp.is_none();

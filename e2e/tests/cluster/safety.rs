@@ -49,6 +49,10 @@ async fn check_autoscaled(lab: &Lab, replicas: usize) -> Result<()> {
     Ok(())
 }
 
+async fn open_gate(lab: &Lab, pod: &PodSummary) -> Result<String> {
+    lab.kubectl(&format!(r#"patch pod {} --type=merge -p {{"spec":{{"schedulingGates":null}}}}"#, pod.name)).await
+}
+
 async fn request_for(lab: &Lab, replica: &Value) -> Result<u32> {
     Ok(PodSummary::of(&lab.dry_run(replica).await?).request.0)
 }
@@ -80,11 +84,8 @@ async fn survive(scheduler: &'static str, outage: Outage) -> Result<()> {
         Outage::Killed => lab.operator.process = None,
         Outage::Hung => lab.operator.process.as_ref().context("no process")?.hang()?,
     }
-    let open_gate = async |pod: &PodSummary| {
-        lab.kubectl(&format!(r#"patch pod {} --type=merge -p {{"spec":{{"schedulingGates":null}}}}"#, pod.name)).await
-    };
     // In a shared scheduler each attempt on a hung extender takes a second from everyone, so only two try.
-    futures::future::try_join_all(lowered[..2].iter().map(open_gate)).await?;
+    futures::future::try_join_all(lowered[..2].iter().map(|pod| open_gate(&lab, pod))).await?;
 
     // Rule 2: a lowered pod waits rather than being placed unchecked, and a new one runs as written.
     lab.await_output(&format!("get pod {} -o yaml", lowered[0].name), "reason: SchedulerError").await?;
@@ -107,19 +108,20 @@ async fn survive(scheduler: &'static str, outage: Outage) -> Result<()> {
     check_autoscaled(&lab, 3).await?;
 
     // Rule 3: without fresh data each pod counts at its baseline of a core, so 16 cores take fewer than 16.
-    lab.await_output("get bpc own-size -o yaml", "2 node(s) have no fresh usage data").await?;
-    let open_gate = async |pod: &PodSummary| {
-        lab.kubectl(&format!(r#"patch pod {} --type=merge -p {{"spec":{{"schedulingGates":null}}}}"#, pod.name)).await
-    };
-    futures::future::try_join_all(lowered[2..].iter().map(open_gate)).await?;
-    lab.await_output("get pods -o yaml", "2 node(s) have no fresh usage data and are full by baselines").await?;
+    lab.await_output("get bpc own-size -o jsonpath={..message}", "2 node(s) have no fresh usage data").await?;
+    futures::future::try_join_all(lowered[2..].iter().map(|pod| open_gate(&lab, pod))).await?;
+    lab.await_output(
+        "get pods -o jsonpath={..message}",
+        "2 node(s) have no fresh usage data and are full by baselines",
+    )
+    .await?;
     tokio::time::sleep(Duration::from_secs(3)).await;
     let counts = lab.per_node("").await?;
     assert!(counts.len() == 2 && counts.values().all(|pods| (4..=7).contains(pods)), "{counts:?}");
 
     lab.nodes.set_reporting(Reporting::Live);
     lab.await_bound("app=web", GATED).await?;
-    lab.await_output("get bpc own-size -o yaml", "Every node has fresh usage data").await.map(drop)
+    lab.await_output("get bpc own-size -o jsonpath={..message}", "Every node has fresh usage data").await.map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]

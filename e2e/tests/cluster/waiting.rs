@@ -22,7 +22,8 @@ async fn a_waiting_pod_is_left_in_peace_and_placed_soon_after_load_falls() -> Re
     lab.await_slots(28).await?;
 
     lab.create(&pod("patient", Some("own-size"))).await?;
-    lab.await_output("get pod patient -o yaml", "1 node(s) would pass their overload risk budget").await?;
+    lab.await_output("get pod patient -o jsonpath={..message}", "1 node(s) would pass their overload risk budget")
+        .await?;
     lab.await_output("events --for pod/patient", "The nearest, node-0, would reach a risk of").await?;
     tokio::time::sleep(Duration::from_secs(10)).await;
     let samples = lab.operator.samples().await?;

@@ -70,11 +70,6 @@ impl Demand<'_> {
         (self.scale * series[own]).min(self.size.limit.unwrap_or(f32::MAX))
     }
 
-    /// How the pod may pass its history.
-    pub fn expectation(&self) -> Expectation {
-        Expectation::new(self.history, self.size)
-    }
-
     /// The whole pod as a draw from its class; or its baseline, while nothing is known of the class.
     pub fn drawn_from_class(&self) -> Unknown {
         match self.class {
@@ -83,53 +78,61 @@ impl Demand<'_> {
         }
     }
 
-    /// What is convolved in on top of a short history. It fades as the history grows.
-    pub(super) fn unknown(&self) -> Option<Unknown> {
-        let newness = self.history.newness();
-        let whole = (newness > 0.0).then(|| self.drawn_from_class())?;
-        let size = newness * (whole.size - self.history.peak());
-        (size > 0.0).then_some(Unknown { size, ..whole })
+    /// What the pod adds to a node, beyond its series.
+    pub(super) fn extras(&self, weights: Weights, fresh: bool) -> Extras {
+        let (expectation, peak) = (Expectation::new(self.history, self.size), self.history.peak());
+        // Without fresh data, the baseline in the series stands in for the unknown.
+        let newness = if fresh { self.history.newness() } else { 0.0 };
+        let unknown = (newness > 0.0).then(|| self.drawn_from_class());
+        let unknown = unknown.map(|whole| Unknown { size: newness * (whole.size - peak), ..whole });
+        let unknown = unknown.filter(|unknown| unknown.size > 0.0);
+        // What is counted in any case cannot also come as a surprise.
+        let counted = match &unknown {
+            Some(unknown) if self.class.is_none() => peak + unknown.size,
+            _ if fresh => peak,
+            _ => peak.max(self.size.baseline),
+        };
+        let surprise = expectation.surprise(weights).min(self.size.ceiling(self.history) - counted).max(0.0);
+        Extras { surprise, shown: expectation.shown(), unknown }
     }
+}
+
+/// What a pod adds to a node, beyond its series.
+#[derive(Debug, Clone)]
+pub(super) struct Extras {
+    /// Its contribution to the margin.
+    pub surprise: f32,
+    /// The room between its usual peak and its record.
+    pub shown: f32,
+    /// What is convolved in on top of a short history. It fades as the history grows.
+    pub unknown: Option<Unknown>,
 }
 
 /// A pod that is looking for a node, prepared once for comparison with many.
 #[derive(Debug, Clone)]
 pub struct Newcomer {
     pub(super) family: Family,
-    pub(super) surprise: f32,
-    pub(super) shown: f32,
     pub(super) whole: Unknown,
-    unknown: Option<Unknown>,
-    series: Vec<f32>,
-    series_without_data: Vec<f32>,
+    /// Its series and extras on a node without fresh data, and on one with.
+    by_freshness: [(Vec<f32>, Extras); 2],
 }
 
 impl Newcomer {
     /// Prepares a pod.
     pub fn new(demand: &Demand<'_>, weights: Weights) -> Self {
-        let series = |fresh| {
+        let by_freshness = [false, true].map(|fresh| {
             let mut series = vec![0.0; demand.history.series().len()];
             demand.add_to(&mut series, fresh);
-            series
-        };
-        let expectation = demand.expectation();
-        Self {
-            family: demand.family,
-            surprise: expectation.surprise(weights),
-            shown: expectation.shown(),
-            whole: demand.drawn_from_class(),
-            unknown: demand.unknown(),
-            series: series(true),
-            series_without_data: series(false),
-        }
+            (series, demand.extras(weights, fresh))
+        });
+        Self { family: demand.family, whole: demand.drawn_from_class(), by_freshness }
     }
 
     pub(super) fn series(&self, fresh: bool) -> &[f32] {
-        if fresh { &self.series } else { &self.series_without_data }
+        &self.by_freshness[usize::from(fresh)].0
     }
 
-    /// On a node without fresh data, the baseline in the series stands in for the unknown.
-    pub(super) fn unknown(&self, fresh: bool) -> Option<&Unknown> {
-        self.unknown.as_ref().filter(|_| fresh)
+    pub(super) fn extras(&self, fresh: bool) -> &Extras {
+        &self.by_freshness[usize::from(fresh)].1
     }
 }

@@ -204,8 +204,7 @@ impl History {
 
     /// Whether a new sample changes only its own slot, so that sums over this series can be kept.
     pub fn is_settled(&self) -> bool {
-        self.alignment == Alignment::Clock
-            && self.slots_seen > NEW_HOURS * self.scale.hour()
+        self.alignment == Alignment::Clock && self.slots_seen > NEW_HOURS * self.scale.hour()
     }
 
     /// 1 with no samples, a half after a day, and an eighth after a week.

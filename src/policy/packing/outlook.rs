@@ -53,12 +53,13 @@ impl Outlook {
     /// Adds up the pods on a node. `fresh` says whether the node's kubelet has reported lately.
     pub fn new(pods: &[Demand<'_>], capacity: f32, fresh: bool, weights: Weights, budget: OverloadRisk) -> Self {
         let mut series = vec![0.0; pods.first().map_or(0, |pod| pod.history.series().len())];
-        let (mut each, mut shown) = (Vec::with_capacity(pods.len()), 0.0);
+        let (mut each, mut shown, mut unknowns) = (Vec::with_capacity(pods.len()), 0.0, Vec::new());
         for pod in pods {
             pod.add_to(&mut series, fresh);
-            let expectation = pod.expectation();
-            each.push((pod.family, expectation.surprise(weights)));
-            shown += expectation.shown();
+            let extras = pod.extras(weights, fresh);
+            each.push((pod.family, extras.surprise));
+            shown += extras.shown;
+            unknowns.extend(extras.unknown);
         }
         each.sort_by_key(|(family, _)| *family);
         let together = |pods: &[(Family, f32)]| (pods[0].0, pods.iter().map(|(_, surprise)| surprise).sum());
@@ -69,7 +70,7 @@ impl Outlook {
             variance: surprises.iter().map(|(_, surprise)| surprise * surprise).sum(),
             surprises,
             shown,
-            unknowns: Unknowns::new(pods.iter().filter(|_| fresh).filter_map(Demand::unknown), capacity),
+            unknowns: Unknowns::new(unknowns, capacity),
             level: level_passed_by(&series, WEEK_BUDGET * budget.share()),
             strain: 0.0,
             series,
@@ -114,8 +115,8 @@ impl Outlook {
     }
 
     fn margin_with(&self, pod: Option<&Newcomer>) -> f32 {
-        let growth = pod.map_or(0.0, |pod| pod.surprise * (pod.surprise + 2.0 * self.surprise_of(pod.family)));
-        (self.variance + growth).sqrt()
+        let (own, siblings) = pod.map_or((0.0, 0.0), |pod| (pod.extras(self.fresh).surprise, self.surprise_of(pod.family)));
+        (self.variance + own * (own + 2.0 * siblings)).sqrt()
     }
 
     fn series_of<'a>(&self, pod: Option<&'a Newcomer>) -> &'a [f32] {
@@ -127,7 +128,7 @@ impl Outlook {
     /// twice the share of the week, in which the node would have had less room than its margin.
     pub fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
         let threshold = (self.capacity - self.margin_with(pod)).min(SATURATED * self.capacity);
-        let convolved = pod.and_then(|pod| pod.unknown(self.fresh)).map(|extra| self.unknowns.survival_with(extra));
+        let convolved = pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map(|extra| self.unknowns.survival_with(extra));
         let survival: &Survival = convolved.as_ref().unwrap_or(self.unknowns.survival());
         let added = self.series_of(pod);
         let share_over = |pieces: &[Range<usize>]| {
@@ -137,11 +138,7 @@ impl Outlook {
             pieces.iter().map(over).sum::<f32>() / pieces.iter().map(Range::len).sum::<usize>() as f32
         };
         let week = share_over(std::slice::from_ref(&(0..self.series.len())));
-        if week == 0.0 {
-            0.0
-        } else {
-            (week / WEEK_BUDGET).max(share_over(&last_day.0)).min(1.0)
-        }
+        if week == 0.0 { 0.0 } else { (week / WEEK_BUDGET).max(share_over(&last_day.0)).min(1.0) }
     }
 
     /// A smooth measure of how close the node comes to capacity, in which the fullest slots count most.
@@ -149,8 +146,8 @@ impl Outlook {
     /// It counts more than the filter does: room that is there anyway is best spread over everything that might
     /// need it, including old bursts that could all return together.
     fn strain_with(&self, pod: Option<&Newcomer>) -> f32 {
-        let shown = self.shown + pod.map_or(0.0, |pod| pod.shown);
-        let unknown = self.unknowns.size() + pod.and_then(|pod| pod.unknown(self.fresh)).map_or(0.0, |u| u.size);
+        let shown = self.shown + pod.map_or(0.0, |pod| pod.extras(self.fresh).shown);
+        let unknown = self.unknowns.size() + pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map_or(0.0, |u| u.size);
         let reserve = 3.0 * self.margin_with(pod) + 1.5 * shown + 0.6 * unknown;
         let mean = mean_eighth_power(&self.series, self.series_of(pod), reserve, self.capacity);
         // The eighth root would be indifferent to how full a node is, and let a few fill to the brim. A little

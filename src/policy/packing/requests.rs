@@ -50,7 +50,7 @@ pub struct Resizable<'a> {
 pub fn resizes(node: &Outlook, pods: &[Resizable<'_>], weights: Weights, room: Millicores) -> Vec<(usize, Millicores)> {
     let busy_slots = sample(node.busy_slots().collect());
     let part = |pod: &Demand<'_>| {
-        let of_margin = pod.expectation().surprise(weights) * node.surprise_of(pod.family) / node.margin().max(1.0);
+        let of_margin = pod.extras(weights, true).surprise * node.surprise_of(pod.family) / node.margin().max(1.0);
         mean_in(pod, &busy_slots) + of_margin
     };
     let known: Vec<_> = pods.iter().enumerate().filter(|(_, pod)| pod.demand.history.is_established()).collect();

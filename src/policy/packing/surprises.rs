@@ -117,10 +117,8 @@ impl Surprises {
     /// The weights that the evidence supports.
     pub fn weights(&self) -> Weights {
         // Shown headroom gets more than its measure, because old bursts tend to return together.
-        let learned = Weights {
-            shown: self.shown.weight(1.5, 0.3..=1.0),
-            unshown: self.unshown.weight(1.0, 0.03..=0.3),
-        };
+        let learned =
+            Weights { shown: self.shown.weight(1.5, 0.3..=1.0), unshown: self.unshown.weight(1.0, 0.03..=0.3) };
         if self.workload_days >= Self::ENOUGH_WORKLOAD_DAYS {
             return learned;
         }
