@@ -90,7 +90,8 @@ impl Engine {
         let (capacity, fresh) = (size.capacity.usage(), self.is_fresh(node));
         let server = (fresh && self.settings.model == Model::Audible).then(|| {
             let measured_until = node.last_day.back().map(|(slot, _)| *slot);
-            let unmeasured = pods().filter(|pod| measured_until.is_none_or(|slot| pod.first_slot(self.settings.scale) > slot));
+            let unmeasured =
+                pods().filter(|pod| measured_until.is_none_or(|slot| pod.first_slot(self.settings.scale) > slot));
             let unmeasured: Vec<_> = unmeasured.filter_map(|pod| self.demand_of_resident(pod)).collect();
             Server::new(node.last_day.iter().map(|(_, usage)| *usage).collect(), &unmeasured, capacity)
         });

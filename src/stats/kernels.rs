@@ -29,14 +29,23 @@ vectorised! {
     /// The table's last entry must be zero: runs of slots that all reach it are skipped.
     pub fn sum_by_room(first: &[f32], second: &[f32], threshold: f32, width: f32, table: &[f32]) -> f32 {
         let (last, per_width) = (table.len() - 1, width.recip());
-        let place = |a: f32, b: f32| ((threshold - (a + b)) * per_width + 1.0).min(last as f32).max(0.0);
-        let look_up = |place: f32| table[(place as u32 as usize).min(last)];
+        let place = |a: f32, b: f32| {
+            let place = ((threshold - (a + b)) * per_width + 1.0).floor().min(last as f32).max(0.0);
+            // A cast would not vectorise. Adding 2^23 leaves a whole number in the low bits of a float.
+            (place + 8_388_608.0).to_bits() & 0x7f_ffff
+        };
+        let look_up = |place: u32| table[(place as usize).min(last)];
         let ((runs_a, rest_a), (runs_b, rest_b)) = (first.as_chunks::<LANES>(), second.as_chunks::<LANES>());
         let mut lanes = [0.0; LANES];
         for (a, b) in runs_a.iter().zip(runs_b) {
-            let places: [f32; LANES] = std::array::from_fn(|lane| place(a[lane], b[lane]));
-            if places.iter().map(|place| u32::from(*place < last as f32)).sum::<u32>() > 0 {
-                lanes.iter_mut().zip(places).for_each(|(sum, place)| *sum += look_up(place));
+            let mut places = [0; LANES];
+            for lane in 0..LANES {
+                places[lane] = place(a[lane], b[lane]);
+            }
+            if places != [last as u32; LANES] {
+                for lane in 0..LANES {
+                    lanes[lane] += look_up(places[lane]);
+                }
             }
         }
         lanes.iter().sum::<f32>() + rest_a.iter().zip(rest_b).map(|(a, b)| look_up(place(*a, *b))).sum::<f32>()

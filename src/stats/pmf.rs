@@ -2,6 +2,11 @@
 
 use super::kernels::{add_scaled, count_sum_above, sum_by_room};
 
+/// Rounds up, but not for the error that floating point leaves on a whole number.
+fn rounded_up(value: f32) -> usize {
+    (value + 0.999) as u32 as usize
+}
+
 /// How often usage takes each whole percentage of some size.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shape([f32; Shape::STEPS + 1]);
@@ -20,7 +25,7 @@ impl Shape {
     pub fn of(shares: impl IntoIterator<Item = f32>) -> Option<Self> {
         let mut counts = [0_u32; Self::STEPS + 1];
         for share in shares {
-            counts[((share * Self::STEPS as f32 - 1e-3).ceil() as usize).min(Self::STEPS)] += 1;
+            counts[rounded_up(share * Self::STEPS as f32).min(Self::STEPS)] += 1;
         }
         let total: u32 = counts.iter().sum();
         (total > 0).then(|| Self(counts.map(|count| count as f32 / total as f32)))
@@ -53,7 +58,7 @@ impl Pmf {
     /// Sums beyond `most` are gathered in the first bin past it, which bounds the work.
     pub fn convolved(&self, shape: &Shape, size: f32, most: f32) -> Self {
         let overflow = (most / Self::BIN) as usize + 1;
-        let bins = |amount: f32| ((amount / Self::BIN - 1e-3).ceil() as usize).min(overflow);
+        let bins = |amount: f32| rounded_up(amount / Self::BIN).min(overflow);
         let mut sum = vec![0.0; self.0.len() + bins(size)];
         for (share, chance) in shape.outcomes() {
             add_scaled(&mut sum[bins(share * size)..], &self.0, chance, 0.0..=1.0);

@@ -142,8 +142,8 @@ proptest! {
         let last_day = Period::day_before(slot, short_week());
         let outlook = |count| Outlook::new(&demands[..count], capacity, fresh, weights, OverloadRisk::DEFAULT);
         let server = |count| Server::new(pods[0].history.samples().collect(), &demands[1..count], capacity);
-        for count in 1..demands.len() {
-            let pod = Newcomer::new(&demands[count], weights);
+        for (count, demand) in demands.iter().enumerate().skip(1) {
+            let pod = Newcomer::new(demand, weights);
             let aligned = [outlook(count).risk(None, &last_day), outlook(count).risk(Some(&pod), &last_day), outlook(count + 1).risk(None, &last_day)];
             let audible = [server(count).risk(None), server(count).risk(Some(&pod)), server(count + 1).risk(None)];
             for [before, foreseen, after] in [aligned, audible] {

@@ -115,7 +115,8 @@ impl Outlook {
     }
 
     fn margin_with(&self, pod: Option<&Newcomer>) -> f32 {
-        let (own, siblings) = pod.map_or((0.0, 0.0), |pod| (pod.extras(self.fresh).surprise, self.surprise_of(pod.family)));
+        let (own, siblings) =
+            pod.map_or((0.0, 0.0), |pod| (pod.extras(self.fresh).surprise, self.surprise_of(pod.family)));
         (self.variance + own * (own + 2.0 * siblings)).sqrt()
     }
 
@@ -128,7 +129,8 @@ impl Outlook {
     /// twice the share of the week, in which the node would have had less room than its margin.
     pub fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
         let threshold = (self.capacity - self.margin_with(pod)).min(SATURATED * self.capacity);
-        let convolved = pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map(|extra| self.unknowns.survival_with(extra));
+        let convolved =
+            pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map(|extra| self.unknowns.survival_with(extra));
         let survival: &Survival = convolved.as_ref().unwrap_or(self.unknowns.survival());
         let added = self.series_of(pod);
         let share_over = |pieces: &[Range<usize>]| {
@@ -147,7 +149,8 @@ impl Outlook {
     /// need it, including old bursts that could all return together.
     fn strain_with(&self, pod: Option<&Newcomer>) -> f32 {
         let shown = self.shown + pod.map_or(0.0, |pod| pod.extras(self.fresh).shown);
-        let unknown = self.unknowns.size() + pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map_or(0.0, |u| u.size);
+        let unknown =
+            self.unknowns.size() + pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map_or(0.0, |u| u.size);
         let reserve = 3.0 * self.margin_with(pod) + 1.5 * shown + 0.6 * unknown;
         let mean = mean_eighth_power(&self.series, self.series_of(pod), reserve, self.capacity);
         // The eighth root would be indifferent to how full a node is, and let a few fill to the brim. A little
