@@ -7,7 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: plimsoll}
 rules:
-- {apiGroups: [""], resources: [nodes, namespaces, limitranges], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 # The patch is the annotation that wakes a waiting pod.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}

@@ -11,7 +11,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 pub use original::{Change, Original};
 pub use pod::{Owner, PodSummary};
-pub use resources::{cpu_in, limit_ranges, named_containers, named_containers_mut, read_cpu, write_cpu};
+pub use resources::{cpu_in, limit_ranges, named_containers, named_containers_mut, quota, read_cpu, write_cpu};
 pub use routing::{MARKER, Routing, SCHEDULER_NAME};
 
 /// The label by which a pod or a namespace opts in. Its value is a class's name.

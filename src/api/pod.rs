@@ -57,6 +57,8 @@ pub struct PodSummary {
     pub node: Option<String>,
     /// When its kubelet took it.
     pub started: Option<Timestamp>,
+    /// Whether any of its ordinary containers is waiting to start, or to start again.
+    pub stalled: bool,
     /// Its containers' names, in the order of `written`.
     pub container_names: Vec<String>,
     /// Its CPU as its author wrote it. No container is excluded.
@@ -93,6 +95,7 @@ impl PodSummary {
             }
         }
         let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+        let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         let overhead = cpu_in(&spec.overhead).unwrap_or_default();
         Self {
             namespace: pod.namespace().unwrap_or_default(),
@@ -104,6 +107,7 @@ impl PodSummary {
             routed: Routing::is_routed(spec),
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
             started: started.and_then(|time| time.0.as_millisecond().try_into().ok()).map(Timestamp),
+            stalled: statuses.any(|container| container.state.as_ref().is_some_and(|state| state.waiting.is_some())),
             container_names,
             written,
             baseline: baseline + overhead,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Container, LimitRange, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, LimitRange, PodSpec, ResourceQuota, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use crate::policy::packing::containers::{Allowed, Cpu, LimitRanges};
+use crate::policy::packing::containers::{Allowed, Cpu, LimitRanges, Quota};
 use crate::units::{Millicores, parse_thousandths};
 
 type Amounts = Option<BTreeMap<String, Quantity>>;
@@ -57,6 +57,12 @@ pub fn named_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, boo
 /// The containers in the order of [`named_containers`].
 pub fn named_containers_mut(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
     spec.init_containers.iter_mut().flatten().chain(&mut spec.containers)
+}
+
+/// What a ResourceQuota counts.
+pub fn quota(quota: &ResourceQuota) -> Quota {
+    let counts = |name: &str| quota.spec.iter().flat_map(|spec| &spec.hard).any(|hard| hard.contains_key(name));
+    Quota { requests: counts("cpu") || counts("requests.cpu"), limits: counts("limits.cpu") }
 }
 
 /// What a LimitRange allows.

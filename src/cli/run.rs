@@ -13,8 +13,8 @@ use crate::sources::kubelet::Trust;
 use crate::units::Timescale;
 use crate::{engine, runtime, telemetry};
 
-/// Three times the longest that a binding may take.
-const RESERVATION_LIFETIME: Duration = Duration::from_secs(30);
+/// Long enough for the watch to report a binding that the API server stored without saying so.
+const RESERVATION_LIFETIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ModelName {

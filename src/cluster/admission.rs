@@ -119,6 +119,7 @@ fn size(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Resul
     // The class's peak takes the place of the pod's own limit, so that one must not cap what is expected.
     let limit = facts.limit.filter(|_| rules.size.peak.is_none());
     let expected = state.engine.expected_usage(&PodFacts { limit, ..facts }).map(|usage| usage - pod.overhead);
-    let cpu = written.sized(rules.size, expected, state.limit_ranges_in(&pod.namespace)).ok_or(Skip::LimitRange)?;
-    Ok(Sizing { baseline: written.baseline(rules.size), cpu, nodes: rules.nodes.clone() })
+    let size = written.within(state.quota_in(&pod.namespace), rules.size);
+    let cpu = written.sized(size, expected, state.limit_ranges_in(&pod.namespace)).ok_or(Skip::LimitRange)?;
+    Ok(Sizing { baseline: written.baseline(size), cpu, nodes: rules.nodes.clone() })
 }

@@ -90,8 +90,9 @@ impl Owners {
     pub fn autoscaler_of(&self, pod: &PodSummary) -> Option<&Autoscaler> {
         let here = self.autoscalers.get(&pod.namespace)?;
         let chain: Vec<&Owner> = self.chain(pod).collect();
-        let owns =
-            |target: &Owner| chain.iter().any(|owner| owner.name == target.name && owner.bare_kind() == target.kind);
+        let owns = |target: &Owner| {
+            chain.iter().any(|owner| owner.name == target.name && owner.bare_kind().eq_ignore_ascii_case(&target.kind))
+        };
         here.iter().find(|(_, target)| owns(target)).map(|(autoscaler, _)| autoscaler)
     }
 
@@ -164,7 +165,7 @@ mod tests {
         let hpa = Autoscaler::Horizontal("store".to_owned());
         owners.set_autoscaler("other", hpa.clone(), Some(owner("Store", "store")));
         assert_eq!(owners.autoscaler_of(&web), None);
-        owners.set_autoscaler("shop", hpa.clone(), Some(owner("Store", "store")));
+        owners.set_autoscaler("shop", hpa.clone(), Some(owner("store", "store")));
         assert_eq!(owners.autoscaler_of(&web), Some(&hpa));
     }
 

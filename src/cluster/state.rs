@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::owners::Owners;
 use crate::api::{BurstablePodClass, CLASS_LABEL, ClassError, ClassRules, NO_CLASS, PodSummary, cpu_in};
 use crate::engine::{Engine, NodeSize, PodFacts, PodId};
-use crate::policy::packing::containers::LimitRanges;
+use crate::policy::packing::containers::{LimitRanges, Quota};
 
 const KUBELET_PORT: i32 = 10250;
 
@@ -31,10 +31,11 @@ pub struct State {
     pub(super) namespace_labels: FxHashMap<String, BTreeMap<String, String>>,
     /// By namespace and name.
     pub(super) limit_ranges: BTreeMap<(String, String), LimitRanges>,
+    pub(super) quotas: BTreeMap<(String, String), Quota>,
     pub(super) owners: Owners,
     /// Each node's kubelet, as `host:port`.
     pub(super) kubelets: FxHashMap<String, String>,
-    /// Kubelets report pods by namespace and name.
+    /// The pods whose usage is learned from, by namespace and name, as kubelets report them.
     pub(super) pods_by_name: FxHashMap<(String, String), PodId>,
     /// The UIDs of pods that were reported before their owners.
     awaiting_owners: FxHashSet<String>,
@@ -50,6 +51,7 @@ impl State {
             pods: FxHashMap::default(),
             namespace_labels: FxHashMap::default(),
             limit_ranges: BTreeMap::new(),
+            quotas: BTreeMap::new(),
             owners: Owners::default(),
             kubelets: FxHashMap::default(),
             pods_by_name: FxHashMap::default(),
@@ -94,7 +96,13 @@ impl State {
             self.awaiting_owners.insert(uid.to_owned());
         }
         let id = self.engine.set_pod(uid, facts, pod.node.as_deref());
-        self.pods_by_name.insert((pod.namespace.clone(), pod.name.clone()), id);
+        // A pod that waits in an init container, or crashes, would teach that its workload is idle.
+        let name = (pod.namespace.clone(), pod.name.clone());
+        if pod.stalled {
+            self.pods_by_name.remove(&name)
+        } else {
+            self.pods_by_name.insert(name, id)
+        };
         self.pods.insert(uid.to_owned(), pod);
     }
 
@@ -155,9 +163,21 @@ impl State {
     }
 
     pub(super) fn limit_ranges_in(&self, namespace: &str) -> LimitRanges {
-        let onwards = self.limit_ranges.range((namespace.to_owned(), String::new())..);
-        onwards.take_while(|((own, _), _)| own == namespace).fold(LimitRanges::default(), |all, (_, range)| {
-            LimitRanges { container: all.container.and(range.container), pod: all.pod.and(range.pod) }
+        in_namespace(&self.limit_ranges, namespace).fold(LimitRanges::default(), |all, range| LimitRanges {
+            container: all.container.and(range.container),
+            pod: all.pod.and(range.pod),
         })
     }
+
+    pub(super) fn quota_in(&self, namespace: &str) -> Quota {
+        in_namespace(&self.quotas, namespace).fold(Quota::default(), |all, quota| Quota {
+            requests: all.requests || quota.requests,
+            limits: all.limits || quota.limits,
+        })
+    }
+}
+
+fn in_namespace<'a, T>(objects: &'a BTreeMap<(String, String), T>, namespace: &'a str) -> impl Iterator<Item = &'a T> {
+    let onwards = objects.range((namespace.to_owned(), String::new())..);
+    onwards.take_while(move |((own, _), _)| own == namespace).map(|(_, object)| object)
 }

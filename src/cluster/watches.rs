@@ -1,5 +1,6 @@
 //! Watches on the API server, turned into changes to the [`State`].
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod, ResourceQuota};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::watcher::{self, Event};
@@ -19,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 use super::owners::{Autoscaler, resized_by, scaled_by_utilisation};
 use super::{Cluster, State, pod_reference};
-use crate::api::{BurstablePodClass, Owner, PodSummary, SKIPPED_ANNOTATION, limit_ranges};
+use crate::api::{BurstablePodClass, Owner, PodSummary, SKIPPED_ANNOTATION, limit_ranges, quota};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -29,6 +30,17 @@ struct Key<'a> {
     namespace: &'a str,
     name: &'a str,
     uid: &'a str,
+}
+
+impl Key<'_> {
+    /// Stores or removes what is kept of the object.
+    fn file<T>(&self, index: &mut BTreeMap<(String, String), T>, kept: Option<T>) {
+        let name = (self.namespace.to_owned(), self.name.to_owned());
+        match kept {
+            Some(kept) => index.insert(name, kept),
+            None => index.remove(&name),
+        };
+    }
 }
 
 /// Whether a kind has to exist.
@@ -58,11 +70,10 @@ pub async fn run(cluster: Arc<Cluster>) {
             };
         }),
         follow_all(cluster, |state, key, range: Option<LimitRange>| {
-            let name = (key.namespace.to_owned(), key.name.to_owned());
-            match range {
-                Some(range) => state.limit_ranges.insert(name, limit_ranges(&range)),
-                None => state.limit_ranges.remove(&name),
-            };
+            key.file(&mut state.limit_ranges, range.as_ref().map(limit_ranges))
+        }),
+        follow_all(cluster, |state, key, object: Option<ResourceQuota>| {
+            key.file(&mut state.quotas, object.as_ref().map(quota))
         }),
         follow_all(cluster, |state, key, hpa: Option<HorizontalPodAutoscaler>| {
             let target = hpa.as_ref().and_then(scaled_by_utilisation);

@@ -36,8 +36,15 @@ impl Engine {
             }
         }
         entry.reported = Some(self.now);
+        entry.saturated = total >= SATURATED * capacity;
+        entry.view.iter_mut().for_each(|view| view.saturated = entry.saturated);
         entry.open.add(total);
         self.workloads[entry.system].open.add(system.max((size.capacity - size.allocatable).usage()));
+    }
+
+    /// Reports that a node which has just joined answers, before there is any usage to tell of.
+    pub fn observe_arrival(&mut self, node: NodeId) {
+        self.nodes.get_mut(node).into_iter().for_each(|node| node.reported = Some(self.now));
     }
 
     /// Moves time on: closes the open slot if it has ended, and lets reservations expire.
@@ -73,25 +80,14 @@ impl Engine {
     fn record_workloads(&mut self, slot: u64, hour_passed: bool) {
         let scale = self.settings.scale;
         let mut measured = Vec::with_capacity(self.pods.len());
-        let mut by_age: FxHashMap<WorkloadId, Vec<(usize, f32)>> = FxHashMap::default();
         for (id, pod) in &mut self.pods {
             let Some(workload_id) = pod.workload else { continue };
             let workload = &mut self.workloads[workload_id];
             workload.present_in = slot;
-            let Some(usage) = pod.open.close() else { continue };
-            measured.push((id, workload_id, usage));
-            match workload.history.alignment() {
-                Alignment::Clock => workload.open.add(usage),
-                Alignment::Age => {
-                    let started = pod.first_slot(scale);
-                    by_age.entry(workload_id).or_default().push((slot.saturating_sub(started) as usize, usage));
-                }
-            }
-        }
-        for (workload, pods) in by_age {
-            self.workloads[workload].history.record_by_age(slot, &pods);
+            measured.extend(pod.close_slot(workload, slot, scale).map(|usage| (id, workload_id, usage)));
         }
         for workload in self.workloads.values_mut() {
+            workload.history.record_by_age(slot, std::mem::take(&mut workload.open_by_age));
             if let Some(mean) = workload.open.close() {
                 workload.history.record(slot, mean);
             }
@@ -166,6 +162,8 @@ impl Engine {
         self.workloads.retain(|_, workload| {
             let kept_for = match workload.key.kind {
                 WorkloadKind::Job | WorkloadKind::BarePod | WorkloadKind::System => scale.hour(),
+                // Workflow engines make an owner for every run, which looks like a service that never returns.
+                WorkloadKind::Service if !workload.history.is_established() => scale.hour(),
                 _ => scale.week(),
             };
             slot <= workload.present_in + kept_for as u64
@@ -191,13 +189,10 @@ impl Engine {
 
     pub(super) fn pool_classes(&mut self) {
         let mut pools: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for workload in self.workloads.values().filter(|workload| workload.history.is_established()) {
-            let ceiling = workload.size.ceiling(&workload.history);
-            if workload.key.kind != WorkloadKind::System && workload.size.baseline > 0.0 && ceiling > 0.0 {
-                pools
-                    .entry(self.pool_of(&workload.class, workload.size))
-                    .or_default()
-                    .push((&workload.history, ceiling));
+        for workload in self.workloads.values().filter(|workload| workload.history.newness() == 0.0) {
+            if workload.key.kind != WorkloadKind::System && workload.size.unit() > 0.0 {
+                let pool = pools.entry(self.pool_of(&workload.class, workload.size)).or_default();
+                pool.push((&workload.history, workload.size.unit()));
             }
         }
         let share = match self.settings.model {

@@ -164,7 +164,11 @@ impl Engine {
         if let Some(id) = self.pod_ids.remove(uid) {
             self.reservations.remove(&id);
             self.move_pod(id, None);
-            self.pods.remove(id);
+            // A short job may never see the end of a slot.
+            if let Some((workload, mut pod)) = self.pods.remove(id).and_then(|pod| Some((pod.workload?, pod))) {
+                let slot = self.slot();
+                pod.close_slot(&mut self.workloads[workload], slot, self.settings.scale);
+            }
         }
     }
 

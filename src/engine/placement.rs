@@ -48,6 +48,9 @@ pub enum ReserveError {
     /// The pod has a node.
     #[error("the pod is already bound")]
     AlreadyBound,
+    /// An earlier binding to another node may still go through.
+    #[error("the pod may yet be bound to another node")]
+    InDoubt,
     /// The node cannot take it.
     #[error(transparent)]
     Refused(#[from] Refusal),
@@ -91,19 +94,30 @@ impl Applicant {
         let Some(view) = view else {
             return Assessment { risk: 1.0, budget: self.budget, refusal: Some(Refusal::UnknownNode) };
         };
-        let risk = view.risk(Some(&self.newcomer), &self.last_day);
+        // One hot replica, or a surge that began minutes ago, is not in any history yet.
+        let overloaded_now = view.saturated && view.server.is_none();
+        let risk = if overloaded_now { 1.0 } else { view.risk(Some(&self.newcomer), &self.last_day) };
         let budget = view.budget.map_or(self.budget, |budget| budget.strictest(self.budget));
-        // A pod that can fill a node by itself has no safer place than an empty one, where it harms nobody.
-        let alone_as_written = !view.occupied && self.baseline <= view.unrequested;
+        // A pod that would pass its budget even alone could wait for ever. It may go where the stock scheduler
+        // would have put it as written, as long as no other pod there was promised a risk.
+        let as_written = || {
+            let too_large = || view.outlook.risk_alone(&self.newcomer, &self.last_day) > budget.share();
+            !overloaded_now
+                && view.budget.is_none()
+                && self.baseline <= view.unrequested
+                && (!view.occupied || too_large())
+        };
         let refusal = if view.outlook.is_fresh() { Refusal::OverBudget } else { Refusal::FullWithoutData };
-        Assessment { risk, budget, refusal: (risk > budget.share() && !alone_as_written).then_some(refusal) }
+        Assessment { risk, budget, refusal: (risk > budget.share() && !as_written()).then_some(refusal) }
     }
 
     fn preference(&self, view: Option<&View>) -> Preference {
+        let risk = || self.assess(view).risk;
         match view {
+            Some(View { budget: None, .. }) if risk() > self.budget.share() => Preference::Empty { risk: risk() },
             Some(View { occupied: true, server: Some(server), .. }) => server.preference(),
             Some(View { occupied: true, outlook, .. }) => outlook.preference(&self.newcomer),
-            _ => Preference::Empty { risk: self.assess(view).risk },
+            _ => Preference::Empty { risk: risk() },
         }
     }
 }
@@ -144,7 +158,19 @@ impl Engine {
     ///
     /// The room is the pod's until it is confirmed, released or removed, or the reservation expires.
     pub fn reserve(&mut self, pod: PodId, node: NodeId) -> Result<Assessment, ReserveError> {
-        self.release(pod);
+        if self.reservations.contains_key(&pod) && self.pods[pod].node != Some(node) {
+            return Err(ReserveError::InDoubt);
+        }
+        if let Some(expiry) = self.reservations.get_mut(&pod) {
+            *expiry = self.now + self.settings.reservation_lifetime;
+            let (budget, last_day) = (self.terms_of(&self.pods[pod].facts).risk, self.last_day());
+            let view = self.view(node).ok_or(Refusal::UnknownNode)?;
+            return Ok(Assessment {
+                risk: view.risk(None, &last_day),
+                budget: view.budget.unwrap_or(budget),
+                refusal: None,
+            });
+        }
         let entry = self.pods.get(pod).ok_or(ReserveError::UnknownPod)?;
         if entry.node.is_some() {
             return Err(ReserveError::AlreadyBound);

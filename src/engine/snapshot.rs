@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{ReplicaScale, Workload};
 use super::{Engine, Settings, WorkloadKey, WorkloadKind};
-use crate::policy::packing::{Evidence, History, PodSize, Remembered, Surprises};
-use crate::units::Timestamp;
+use crate::policy::packing::{Evidence, Expectation, History, PodSize, Remembered, Surprises};
+use crate::units::{Timescale, Timestamp};
 
 /// Histories, scale factors and the evidence behind the margin.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ struct SavedWorkload {
     /// Zero for no sample, else one more than the usage in whole millicores. Small numbers take few bytes.
     samples: Vec<u32>,
     records: Vec<(u64, f32)>,
+    /// When the expectation that is being tested was formed, with its peak, record, unshown headroom and drift.
+    expected: Option<(u64, [f32; 4])>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +57,7 @@ enum SavedKind {
 }
 
 impl SavedWorkload {
-    fn new(workload: &Workload) -> Self {
+    fn new(workload: &Workload, scale: Timescale) -> Self {
         let Remembered { latest, slots_seen, samples, records } = workload.history.remember();
         Self {
             owner: workload.key.owner.clone(),
@@ -65,6 +67,9 @@ impl SavedWorkload {
             limit: workload.size.limit,
             latest_millis: latest.0,
             slots_seen,
+            expected: workload
+                .expected
+                .map(|(since, e)| (scale.start_of(since).0, [e.peak, e.record, e.unshown, e.drift])),
             samples: samples.iter().map(|sample| sample.map_or(0, |usage| (usage.round() + 1.0) as u32)).collect(),
             records: records.into_iter().map(|(set, record)| (set.0, record)).collect(),
         }
@@ -94,7 +99,11 @@ impl Engine {
                 .map(|node| (node.name.clone(), node.last_day.iter().map(timed).collect()))
                 .collect(),
             slot_millis: self.settings.scale.start_of(1).0.try_into().unwrap_or(std::num::NonZeroU64::MIN),
-            workloads: self.workloads.values().map(SavedWorkload::new).collect(),
+            workloads: self
+                .workloads
+                .values()
+                .map(|workload| SavedWorkload::new(workload, self.settings.scale))
+                .collect(),
             scales: differing.map(|(uid, scale)| (uid.clone(), scale.own, scale.mean)).collect(),
             surprises: [shown.excess, shown.headroom, unshown.excess, unshown.headroom, workload_days],
         }
@@ -108,6 +117,9 @@ impl Engine {
             let history = History::recall(settings.scale, alignment, &saved.remembered(now), slot_millis);
             let id = engine.workload_entry(&WorkloadKey { owner: saved.owner, kind: saved.kind });
             let workload = &mut engine.workloads[id];
+            workload.expected = saved.expected.map(|(since, [peak, record, unshown, drift])| {
+                (settings.scale.slot_at(Timestamp(since).min(now)), Expectation { peak, record, unshown, drift })
+            });
             (workload.present_in, workload.class) = (history.latest(), saved.class);
             (workload.history, workload.size) = (history, PodSize { baseline: saved.baseline, limit: saved.limit });
         }

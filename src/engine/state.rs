@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::views::View;
 use super::{NodeSize, PodFacts, WorkloadKey};
-use crate::policy::packing::{Expectation, Family, History, PodSize};
+use crate::policy::packing::{Alignment, Expectation, Family, History, PodSize};
 use crate::units::{Timescale, Timestamp};
 
 slotmap::new_key_type! {
@@ -42,6 +42,8 @@ pub(super) struct Node {
     pub pods: Vec<PodId>,
     pub system: WorkloadId,
     pub reported: Option<Timestamp>,
+    /// Whether its last report was at 95% of capacity or more.
+    pub saturated: bool,
     pub open: OpenSlot,
     /// Total usage in each observed slot of the last day, oldest first.
     pub last_day: VecDeque<(u64, f32)>,
@@ -56,6 +58,7 @@ impl Node {
             pods: Vec::new(),
             system,
             reported: None,
+            saturated: false,
             open: OpenSlot::default(),
             last_day: VecDeque::new(),
             view: None,
@@ -104,6 +107,16 @@ impl Pod {
         Self { facts, workload, node: None, placed_in: 0, open: OpenSlot::default(), scale }
     }
 
+    /// Hands the pod's usage in the open slot to its workload, and returns it.
+    pub fn close_slot(&mut self, workload: &mut Workload, slot: u64, scale: Timescale) -> Option<f32> {
+        let usage = self.open.close()?;
+        match workload.history.alignment() {
+            Alignment::Clock => workload.open.add(usage),
+            Alignment::Age => workload.open_by_age.push((slot.saturating_sub(self.first_slot(scale)) as usize, usage)),
+        }
+        Some(usage)
+    }
+
     /// The slot in which it started, or else was placed.
     pub fn first_slot(&self, scale: Timescale) -> u64 {
         self.facts.started.map_or(self.placed_in, |started| scale.slot_at(started))
@@ -115,6 +128,8 @@ pub(super) struct Workload {
     pub family: Family,
     pub history: History,
     pub open: OpenSlot,
+    /// For a job, the age and usage of each pod in the open slot.
+    pub open_by_age: Vec<(usize, f32)>,
     /// The last slot in which it had a pod.
     pub present_in: u64,
     /// The class and size of a recent pod.
@@ -131,6 +146,7 @@ impl Workload {
             key,
             history,
             open: OpenSlot::default(),
+            open_by_age: Vec::new(),
             present_in: slot,
             class: None,
             size: PodSize::default(),
@@ -139,9 +155,11 @@ impl Workload {
     }
 }
 
-/// The workloads whose usage stands for a new one: those of its class and, for Audible, of its size.
+/// The workloads whose usage stands for a new one: those of its class, with or without a limit like it, and for
+/// Audible of its size.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct PoolKey {
     pub class: Option<String>,
+    pub limited: bool,
     pub size: Option<(u32, Option<u32>)>,
 }

@@ -155,6 +155,11 @@ fn a_reservation_expires_unless_it_is_confirmed_or_reported() {
     assert_eq!(bench.engine.reserve(reserved[0], bench.node), Err(ReserveError::AlreadyBound));
     assert_eq!(bench.engine.reserve(reserved[2], bench.node), Err(ReserveError::UnknownPod));
 
+    // A second attempt may repeat a binding that is in doubt, but not move it.
+    let elsewhere = bench.engine.node_id("elsewhere").unwrap();
+    assert_eq!(bench.engine.reserve(reserved[3], elsewhere), Err(ReserveError::InDoubt));
+    assert!(bench.engine.reserve(reserved[3], bench.node).is_ok());
+
     bench.engine.advance(SCALE.start_of(bench.slot) + Duration::from_secs(30));
     assert_eq!((bench.engine.reservation_count(), bench.engine.placed_count()), (0, 3));
 }
@@ -178,14 +183,16 @@ fn a_node_keeps_the_strictest_risk_among_its_pods() {
 }
 
 #[test]
-fn a_pod_as_large_as_a_node_can_still_have_an_empty_one() {
+fn a_pod_as_large_as_a_node_may_run_as_written_where_no_risk_was_promised() {
     let mut bench = Bench::new(Model::Aligned);
     bench.run(1, &[]);
     assert_eq!(
         (bench.refusal(&pod("whale", 8000)), bench.refusal(&pod("whale", 9000))),
         (None, Some(Refusal::OverBudget))
     );
-    bench.place("minnow", 100, "node");
+    bench.engine.set_pod("dns", PodFacts { managed: false, ..pod("dns", 50) }, Some("node"));
+    assert_eq!(bench.refusal(&pod("whale", 7900)), None);
+    bench.place("minnow", 10, "node");
     assert_eq!(bench.refusal(&pod("whale", 7900)), Some(Refusal::OverBudget));
 }
 
@@ -265,12 +272,47 @@ fn a_restored_engine_decides_as_the_first_did() {
         engine.set_node("elsewhere", size(64));
         engine.observe(node, 100.0, &[]);
         engine.set_pod("day", PodFacts { started: Some(Timestamp(0)), ..pod("day", 5000) }, Some("node"));
-        assert_eq!(engine.weights(), first.engine.weights());
+        let on_test = |engine: &Engine| engine.workloads.values().map(|workload| workload.expected).collect::<Vec<_>>();
+        assert_eq!((engine.weights(), on_test(&engine)), (first.engine.weights(), on_test(&first.engine)));
         for applicant in [pod("night", 5000), pod("other-day", 5000), pod("new", 3000)] {
             assert_eq!(engine.expected_usage(&applicant), first.engine.expected_usage(&applicant));
             assert_eq!(engine.filter(&applicant, &[node]), first.engine.filter(&applicant, &[first.node]), "{model:?}");
         }
     }
+}
+
+#[test]
+fn a_node_that_is_overloaded_now_takes_nothing_whatever_its_history() {
+    let mut bench = Bench::with_steady_service();
+    for (total, refusal) in [(200.0, None), (7700.0, Some(Refusal::OverBudget)), (200.0, None)] {
+        bench.engine.observe(bench.node, total, &[]);
+        assert_eq!(bench.refusal(&pod("web", 1000)), refusal);
+    }
+}
+
+#[test]
+fn a_job_shorter_than_a_slot_leaves_a_history() {
+    let mut bench = Bench::new(Model::Aligned);
+    let workload = Some(WorkloadKey { owner: "cron".to_owned(), kind: WorkloadKind::RecurringJob });
+    let run = PodFacts { workload, ..pod("", 4000) };
+    for _ in 0..12 {
+        let pod = bench.engine.set_pod("run", run.clone(), Some("node"));
+        bench.engine.observe(bench.node, 3000.0, &[(pod, 3000.0)]);
+        bench.engine.remove_pod("run");
+        bench.run(5, &[]);
+    }
+    assert_eq!(bench.engine.expected_usage(&run), Some(Millicores(3000)));
+}
+
+#[test]
+fn a_new_pod_without_a_limit_is_expected_to_pass_its_request_as_its_class_does() {
+    let mut bench = Bench::new(Model::Aligned);
+    let unlimited = |name: &str| PodFacts { limit: None, ..pod(name, 500) };
+    let names: Vec<String> = (0..12).map(|number| number.to_string()).collect();
+    names.iter().for_each(|name| _ = bench.engine.set_pod(name, unlimited(name), Some("elsewhere")));
+    let usage = |_| 3000.0_f32;
+    bench.run(DAY, &names.iter().map(|name| (name.as_str(), &usage as _)).collect::<Vec<_>>());
+    assert_eq!(bench.fill(&unlimited("new")).len(), 2);
 }
 
 #[test]

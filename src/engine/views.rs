@@ -13,6 +13,8 @@ pub(super) struct View {
     pub server: Option<Server>,
     /// The strictest risk among the managed pods here.
     pub budget: Option<OverloadRisk>,
+    /// Whether the node is overloaded at this moment, whatever its history says.
+    pub saturated: bool,
     /// Whether any pod here is more than system load.
     pub occupied: bool,
     /// Allocatable CPU less all requests.
@@ -32,7 +34,8 @@ impl Engine {
 
     pub(super) fn pool_of(&self, class: &Option<String>, size: PodSize) -> PoolKey {
         let by_size = self.settings.model == Model::Audible;
-        PoolKey { class: class.clone(), size: by_size.then(|| (size.baseline as u32, size.limit.map(|l| l as u32))) }
+        let exact = by_size.then(|| (size.baseline as u32, size.limit.map(|limit| limit as u32)));
+        PoolKey { class: class.clone(), limited: size.limit.is_some(), size: exact }
     }
 
     /// The demand of a pod that may not have been reported yet.
@@ -100,6 +103,7 @@ impl Engine {
             outlook: Outlook::new(&demands, capacity, fresh, self.weights, budget.unwrap_or(OverloadRisk::DEFAULT)),
             server,
             budget,
+            saturated: fresh && node.saturated && without.is_empty(),
             occupied: demands.len() > 1,
             unrequested: size.allocatable - pods().map(|pod| pod.facts.request).sum(),
         })

@@ -13,19 +13,17 @@ use crate::cluster::{State, pod_reference};
 use crate::engine::{Assessment, PodId, ReserveError};
 
 /// How long to wait for the watch to report a pod that the scheduler has already seen.
-const WATCH_PATIENCE: Duration = Duration::from_millis(500);
-/// Shorter than a reservation lasts.
-const API_TIMEOUT: Duration = Duration::from_secs(10);
+const WATCH_PATIENCE: Duration = Duration::from_millis(400);
+/// The scheduler gives up after a second and hands the pod's room to others, so no binding may be sent later.
+const DEADLINE: Duration = Duration::from_millis(900);
 
 impl Extender {
     pub(super) async fn bind(self: Arc<Self>, call: BindCall) -> Result<BindReply, Failure> {
-        // The scheduler gives up after a second, which drops this future. The binding must still be seen through.
-        let finished = tokio::spawn(async move {
-            let (outcome, result) = self.reserve_and_bind(&call).await;
-            self.cluster.metrics.binds.with_label_values(&[outcome]).inc();
-            result
-        });
-        finished.await.unwrap_or_else(|error| Err(error.to_string())).map(|()| BindReply {}).map_err(Failure::Declined)
+        let timed_out = |_| ("InDoubt", Err("the API server did not answer in time".to_owned()));
+        let (outcome, result) =
+            tokio::time::timeout(DEADLINE, self.reserve_and_bind(&call)).await.unwrap_or_else(timed_out);
+        self.cluster.metrics.binds.with_label_values(&[outcome]).inc();
+        result.map(|()| BindReply {}).map_err(Failure::Declined)
     }
 
     async fn reserve_and_bind(&self, call: &BindCall) -> (&'static str, Result<(), String>) {
@@ -35,8 +33,8 @@ impl Extender {
             Ok(reserved) => reserved,
             Err(error) => return ("Refused", Err(error.to_string())),
         };
-        match tokio::time::timeout(API_TIMEOUT, self.create_binding(call)).await {
-            Ok(Ok(_)) => {
+        match self.create_binding(call).await {
+            Ok(_) => {
                 self.cluster.state().engine.confirm(pod);
                 let Assessment { risk, budget, .. } = assessment;
                 let note = format!(
@@ -51,13 +49,12 @@ impl Extender {
                 );
                 ("Bound", Ok(()))
             }
-            Ok(Err(kube::Error::Api(status))) if (400..500).contains(&status.code) => {
+            Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
                 self.cluster.state().engine.release(pod);
                 ("Failed", Err(status.message))
             }
             // The binding may have been stored. The room stays reserved until the watch says so, or it expires.
-            Ok(Err(error)) => ("InDoubt", Err(error.to_string())),
-            Err(_) => ("InDoubt", Err("the API server did not answer".to_owned())),
+            Err(error) => ("InDoubt", Err(error.to_string())),
         }
     }
 

@@ -7,9 +7,12 @@ fn rounded_up(value: f32) -> usize {
     (value + 0.999) as u32 as usize
 }
 
-/// How often usage takes each whole percentage of some size.
+/// How often usage takes each whole percentage of its range.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Shape([f32; Shape::STEPS + 1]);
+pub struct Shape {
+    chances: [f32; Shape::STEPS + 1],
+    reach: f32,
+}
 
 impl Shape {
     const STEPS: usize = 100;
@@ -18,22 +21,25 @@ impl Shape {
     pub fn full() -> Self {
         let mut chances = [0.0; Self::STEPS + 1];
         chances[Self::STEPS] = 1.0;
-        Self(chances)
+        Self { chances, reach: 1.0 }
     }
 
-    /// The distribution of these shares of one, each rounded up. `None` if there are none.
-    pub fn of(shares: impl IntoIterator<Item = f32>) -> Option<Self> {
-        let mut counts = [0_u32; Self::STEPS + 1];
-        for share in shares {
-            counts[rounded_up(share * Self::STEPS as f32).min(Self::STEPS)] += 1;
-        }
+    /// The distribution of these multiples of some unit, each rounded up and held to `reach`. `None` if there are none.
+    pub fn of(multiples: impl IntoIterator<Item = f32>, reach: f32) -> Option<Self> {
+        let (mut counts, steps_per_unit) = ([0_u32; Self::STEPS + 1], Self::STEPS as f32 / reach);
+        multiples.into_iter().for_each(|multiple| counts[rounded_up(multiple * steps_per_unit).min(Self::STEPS)] += 1);
         let total: u32 = counts.iter().sum();
-        (total > 0).then(|| Self(counts.map(|count| count as f32 / total as f32)))
+        (total > 0).then(|| Self { chances: counts.map(|count| count as f32 / total as f32), reach })
     }
 
-    /// Each share of one that occurs, with its chance.
+    /// The top of the range, in the units that it was made from.
+    pub fn reach(&self) -> f32 {
+        self.reach
+    }
+
+    /// Each share of the range that occurs, with its chance.
     pub fn outcomes(&self) -> impl Iterator<Item = (f32, f32)> {
-        let occurring = self.0.iter().enumerate().filter(|(_, chance)| **chance > 0.0);
+        let occurring = self.chances.iter().enumerate().filter(|(_, chance)| **chance > 0.0);
         occurring.map(|(step, chance)| (step as f32 / Self::STEPS as f32, *chance))
     }
 }

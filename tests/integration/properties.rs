@@ -19,7 +19,7 @@ fn draw() -> impl Strategy<Value = (u32, Vec<u32>)> {
 }
 
 fn shape_of(percentages: &[u32]) -> Shape {
-    Shape::of(percentages.iter().map(|percent| *percent as f32 / 100.0)).unwrap()
+    Shape::of(percentages.iter().map(|percent| *percent as f32 / 100.0), 1.0).unwrap()
 }
 
 /// Every combination of draws, as equally likely sums.
@@ -80,6 +80,20 @@ fn any_containers() -> impl Strategy<Value = PodCpu> {
         let containers = all.map(|(lasting, excluded, cpu)| Container { lasting, excluded, cpu }).collect();
         PodCpu { whole: Cpu::default(), containers, memory_is_guaranteed }
     })
+}
+
+#[test]
+fn a_pod_s_ratio_counts_the_limits_that_there_are() {
+    let container = |request: Option<u32>, limit: Option<u32>| Container {
+        lasting: true,
+        excluded: false,
+        cpu: Cpu { request: request.map(Millicores), limit: limit.map(Millicores) },
+    };
+    let written =
+        PodCpu { containers: vec![container(Some(1000), Some(2000)), container(None, None)], ..PodCpu::default() };
+    let class = ClassSize { baseline: None, peak: None, min_request: Millicores(10) };
+    let ranges = LimitRanges { pod: Allowed { ratio: Some(4000), ..Allowed::default() }, ..LimitRanges::default() };
+    assert_eq!(written.sized(class, Some(Millicores(25)), ranges).map(|pod| pod.request()), Some(Millicores(500)));
 }
 
 proptest! {

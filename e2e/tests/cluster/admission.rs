@@ -73,6 +73,11 @@ async fn pods_of_every_shape_are_sized() -> Result<()> {
         ("own-size", json!({"containers": [container("app", Some("700m"), None)]}), "app 700m/-"),
         ("own-size", json!({"containers": [app, container("side", None, None)]}), "app 3/3, side -/-"),
         ("own-size", json!({"containers": [bare]}), "app 100m/-"),
+        (
+            "b2",
+            json!({"containers": [container("app", Some("100m"), None), container("mesh", Some("100m"), Some("2"))]}),
+            "app 200m/1, mesh 200m/1",
+        ),
         ("own-size", guaranteed(), "app 999m/1"),
     ] {
         let admitted = lab.dry_run(&with_spec(class, spec.clone())).await.with_context(|| spec.to_string())?;
@@ -96,6 +101,16 @@ async fn pods_of_every_shape_are_sized() -> Result<()> {
     }
     lab.plane.apply(class("roomy", json!({"minRequest": "350m"}))).await?;
     assert_eq!(cpu(&lab.dry_run(&lab.replica_of("web", "roomy").await?).await?), "app 350m/1");
+
+    // Under a quota, a class raises neither the request nor the limit, or the last replicas would be refused.
+    make_namespace(&lab, "rationed", json!({})).await?;
+    lab.kubectl("create quota cpu --namespace rationed --hard requests.cpu=1,limits.cpu=1").await?;
+    eventually(20, async || {
+        let admitted = cpu(&lab.dry_run(&in_namespace("rationed", pod("subject", Some("b8")))).await?);
+        ensure!(admitted == "app 1/1", "{admitted}");
+        Ok(())
+    })
+    .await?;
 
     // The API server checks a LimitRange after the webhook, so a wrong size here would get the pod refused.
     make_namespace(&lab, "ranged", json!({})).await?;

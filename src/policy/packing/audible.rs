@@ -10,14 +10,19 @@ use crate::stats::kernels::mean_and_deviation;
 /// The share of a class's workloads whose usage stands for a new one.
 pub const MOST_DEMANDING: f32 = 0.05;
 
-/// The usage of the most demanding `share` of some workloads, each given with its ceiling.
+/// A new pod without a limit is taken to stay below this many times its baseline.
+const FURTHEST_REACH: f32 = 8.0;
+
+/// The usage of the most demanding `share` of some workloads, each given with its [`super::PodSize::unit`].
 ///
 /// Workloads rank by mean plus standard deviation.
 pub fn class_shape(mut workloads: Vec<(&History, f32)>, share: f32) -> Option<Shape> {
-    let demand = |(history, ceiling): &(&History, f32)| (history.mean() + history.deviation()) / ceiling;
+    let demand = |(history, unit): &(&History, f32)| (history.mean() + history.deviation()) / unit;
     workloads.sort_by(|a, b| demand(b).total_cmp(&demand(a)));
     workloads.truncate((workloads.len() as f32 * share).ceil() as usize);
-    Shape::of(workloads.iter().flat_map(|(history, ceiling)| history.samples().map(move |usage| usage / ceiling)))
+    let reach = workloads.iter().map(|(history, unit)| history.peak() / unit).fold(1.0, f32::max);
+    let multiples = workloads.iter().flat_map(|(history, unit)| history.samples().map(move |usage| usage / unit));
+    Shape::of(multiples, reach.min(FURTHEST_REACH))
 }
 
 /// A node as Audible sees it.

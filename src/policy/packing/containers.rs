@@ -87,6 +87,15 @@ pub struct LimitRanges {
     pub pod: Allowed,
 }
 
+/// What a namespace's ResourceQuotas count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Quota {
+    /// CPU requests.
+    pub requests: bool,
+    /// CPU limits.
+    pub limits: bool,
+}
+
 /// A pod's CPU.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PodCpu {
@@ -108,6 +117,23 @@ impl PodCpu {
     pub fn limit(&self) -> Option<Millicores> {
         let all_limited = self.containers.iter().all(|container| !container.lasting || container.cpu.limit.is_some());
         self.whole.limit.or_else(|| all_limited.then(|| self.greatest_stage(|cpu| cpu.limit)))
+    }
+
+    /// The sum of whatever limits there are, which is what a LimitRange or a quota counts.
+    fn stated_limits(&self) -> Option<Millicores> {
+        self.whole.limit.or(Some(self.greatest_stage(|cpu| cpu.limit)).filter(|limits| limits.0 > 0))
+    }
+
+    /// A class's size, held so that the pod takes no more of a quota than its author allowed for.
+    pub fn within(&self, quota: Quota, class: ClassSize) -> ClassSize {
+        let own_request =
+            self.stated_baseline(ClassSize { baseline: None, peak: None, ..class }).filter(|_| quota.requests);
+        let own_limit = self.whole.limit.map_or(self.sum_of(false, |cpu| cpu.limit), |whole| {
+            whole - self.sum_of(true, |cpu| cpu.limit.or(cpu.request))
+        });
+        let own_limit = Some(own_limit).filter(|own| quota.limits && own.0 > 0);
+        let held = |size: Option<Millicores>, own: Option<Millicores>| size.map(|size| size.min(own.unwrap_or(size)));
+        ClassSize { baseline: held(class.baseline, own_request), peak: held(class.peak, own_limit), ..class }
     }
 
     fn greatest_stage(&self, amount: impl Fn(Cpu) -> Option<Millicores>) -> Millicores {
@@ -169,10 +195,10 @@ impl PodCpu {
             None => stated.unwrap_or(UNSTATED_REQUEST),
         };
         let every_container = class.baseline.is_some() || class.peak.is_some() || stated.is_none();
-        pod.set_requests(wanted.max(ranges.pod.least_request(pod.limit()) - excluded), every_container, ranges);
+        pod.set_requests(wanted.max(ranges.pod.least_request(pod.stated_limits()) - excluded), every_container, ranges);
         pod.leave_guaranteed(ranges);
 
-        let total = Cpu { request: Some(pod.request()), limit: pod.limit() };
+        let total = Cpu { request: Some(pod.request()), limit: pod.stated_limits() };
         let changed = pod.containers.iter().zip(&self.containers).filter(|(new, old)| new != old);
         let contained = pod.whole.request.is_none_or(|whole| pod.greatest_stage(|cpu| cpu.request) <= whole);
         let admitted = ranges.pod.admits(total) && changed.into_iter().all(|(new, _)| ranges.container.admits(new.cpu));
@@ -186,7 +212,13 @@ impl PodCpu {
         if pod_level {
             self.whole.limit = Some(peak + excluded);
         } else {
-            let weight = |cpu: Cpu| Some(cpu.limit.or(cpu.request).unwrap_or(UNSTATED_REQUEST));
+            // Limits and requests are not comparable: beside a sidecar's large limit, a request would get nothing.
+            let by_limits = self.containers.iter().all(|c| !c.lasting || c.excluded || c.cpu.limit.is_some());
+            let weight = |cpu: Cpu| {
+                Some(
+                    if by_limits { cpu.limit } else { cpu.request }.filter(|own| own.0 > 0).unwrap_or(UNSTATED_REQUEST),
+                )
+            };
             self.spread(peak, weight, |cpu, share| cpu.limit = Some(ranges.container.held(share)));
         }
         for container in self.containers.iter_mut().filter(|c| !c.excluded && (pod_level || !c.lasting)) {
@@ -235,7 +267,7 @@ impl PodCpu {
 
     /// A running pod cannot change its QoS class, so one that began as Guaranteed could never be resized.
     fn leave_guaranteed(&mut self, ranges: LimitRanges) {
-        if !self.is_guaranteed() || self.request() <= ranges.pod.least_request(self.limit()) {
+        if !self.is_guaranteed() || self.request() <= ranges.pod.least_request(self.stated_limits()) {
             return;
         }
         let lower = |cpu: &mut Cpu| cpu.request = cpu.request.map(|request| request - Millicores(1));

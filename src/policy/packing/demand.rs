@@ -30,6 +30,11 @@ pub struct PodSize {
 }
 
 impl PodSize {
+    /// What usage is measured in when pods of different sizes are compared.
+    pub fn unit(self) -> f32 {
+        self.limit.unwrap_or(self.baseline)
+    }
+
     /// The most that the pod is taken to be able to use: without a limit, its baseline or twice its record.
     pub fn ceiling(self, history: &History) -> f32 {
         self.limit.unwrap_or_else(|| self.baseline.max(2.0 * history.record_high()))
@@ -73,7 +78,10 @@ impl Demand<'_> {
     /// The whole pod as a draw from its class; or its baseline, while nothing is known of the class.
     pub fn drawn_from_class(&self) -> Unknown {
         match self.class {
-            Some(shape) => Unknown { family: self.family, shape: shape.clone(), size: self.size.ceiling(self.history) },
+            Some(shape) => {
+                let size = self.size.limit.unwrap_or(self.size.baseline * shape.reach());
+                Unknown { family: self.family, shape: shape.clone(), size }
+            }
             None => Unknown { family: self.family, shape: FULL.clone(), size: self.size.baseline },
         }
     }

@@ -33,6 +33,10 @@ pub struct History {
     slots_seen: usize,
     /// Falling record highs with their slots, at most one a day. The first is the highest still remembered.
     records: VecDeque<(u64, f32)>,
+    /// For a job, the greatest age that its last runs reached, newest first.
+    run_lengths: [usize; 3],
+    /// Whether the last sample was well above the peak.
+    outgrown: bool,
     peak: f32,
     mean: f32,
     deviation: f32,
@@ -62,6 +66,8 @@ impl History {
             latest: 0,
             slots_seen: 0,
             records: VecDeque::new(),
+            run_lengths: [0; 3],
+            outgrown: false,
             peak: 0.0,
             mean: 0.0,
             deviation: 0.0,
@@ -69,24 +75,30 @@ impl History {
     }
 
     /// Records the replicas' mean usage in a slot. Slots must come in order.
+    ///
+    /// A slot that gets no sample keeps the one from an earlier week, so a gap cannot erase a weekly peak.
     pub fn record(&mut self, slot: u64, usage: f32) {
-        if self.slots_seen > 0 {
-            // A slot without a sample keeps last week's value until the next fit, but is no longer a measurement.
-            for missed in (self.latest + 1..slot).take(self.scale.week()) {
-                self.measured[self.scale.index_of(missed)] = false;
-            }
-        }
         self.store(slot, self.scale.index_of(slot), usage);
-        let outgrown = usage > 1.2 * self.peak + 50.0 && slot.is_multiple_of(3);
-        if !self.is_settled() || outgrown || self.slots_seen.is_multiple_of(3 * self.scale.hour()) {
+        self.outgrown = usage > 1.2 * self.peak + 50.0 && slot.is_multiple_of(3);
+        if !self.is_settled() || self.slots_seen.is_multiple_of(3 * self.scale.hour()) {
             self.fit();
         }
     }
 
     /// Records what pods of a job used in a slot, each with its age in slots.
-    pub fn record_by_age(&mut self, slot: u64, pods: &[(usize, f32)]) {
-        for &(age, usage) in pods {
-            let index = age % self.scale.week();
+    pub fn record_by_age(&mut self, slot: u64, mut pods: Vec<(usize, f32)>) {
+        pods.sort_by_key(|(age, _)| *age);
+        let Some(&(oldest, _)) = pods.last() else { return };
+        if oldest <= self.run_lengths[0] {
+            // A new run. What lies beyond the last few is dropped, or one run that hung would dilute all others.
+            let longest = self.run_lengths.into_iter().max().unwrap_or_default();
+            self.measured.iter_mut().skip(longest + 1).for_each(|measured| *measured = false);
+            self.run_lengths.rotate_right(1);
+        }
+        self.run_lengths[0] = oldest;
+        for same_age in pods.chunk_by(|a, b| a.0 == b.0) {
+            let usage = same_age.iter().map(|(_, usage)| usage).sum::<f32>() / same_age.len() as f32;
+            let index = same_age[0].0 % self.scale.week();
             // A heavier run counts at once; a lighter one only halfway, as it may be the exception.
             let earlier = if self.measured[index] { self.series[index] } else { usage };
             self.store(slot, index, usage.max((usage + earlier) / 2.0));
@@ -202,9 +214,9 @@ impl History {
         (1.0 - self.slots_seen as f32 / (NEW_HOURS * self.scale.hour()) as f32).max(0.0)
     }
 
-    /// Whether a new sample changes only its own slot, so that sums over this series can be kept.
+    /// Whether the last sample changed only its own slot, so that sums over this series can be kept.
     pub fn is_settled(&self) -> bool {
-        self.alignment == Alignment::Clock && self.slots_seen > NEW_HOURS * self.scale.hour()
+        self.alignment == Alignment::Clock && self.slots_seen > NEW_HOURS * self.scale.hour() && !self.outgrown
     }
 
     /// 1 with no samples, a half after a day, and an eighth after a week.
@@ -237,6 +249,7 @@ impl History {
             };
             (history.series[index], history.measured[index]) = (greatest(&samples), !samples.is_empty());
         }
+        history.run_lengths = [saved.samples.len() * slot_millis as usize / own_millis as usize; 3];
         history.fit();
         history
     }
@@ -282,9 +295,24 @@ mod tests {
     fn runs_of_a_job_line_up_by_age_and_repeat() {
         let mut history = History::new(SCALE, Alignment::Age);
         for (slot, age, usage) in [(10, 0, 800.0), (11, 1, 200.0), (707, 0, 400.0), (708, 1, 300.0)] {
-            history.record_by_age(slot, &[(age, usage)]);
+            history.record_by_age(slot, vec![(age, usage)]);
         }
         assert_eq!(history.series()[..4], [600.0, 300.0, 600.0, 300.0]);
+    }
+
+    #[test]
+    fn a_gap_does_not_erase_a_weekly_peak() {
+        let is_batch = |slot: u64| (1000..1048).contains(&(slot % 2016));
+        let seen = (0..2 * 2016).filter(|slot| *slot < 2016 || !is_batch(*slot));
+        assert_eq!(recorded(seen, |slot| if is_batch(slot) { 4000.0 } else { 100.0 }).peak(), 4000.0);
+    }
+
+    #[test]
+    fn parallel_pods_are_averaged_and_a_run_that_hung_is_forgotten() {
+        let mut history = History::new(SCALE, Alignment::Age);
+        (0..800).for_each(|age| history.record_by_age(age as u64, vec![(age, 0.0)]));
+        (1..=4).for_each(|run| history.record_by_age(run * 1000, vec![(0, 8000.0), (0, 0.0)]));
+        assert_eq!((history.mean(), history.samples().count()), (4000.0, 1));
     }
 
     #[test]

@@ -143,6 +143,12 @@ impl Outlook {
         if week == 0.0 { 0.0 } else { (week / WEEK_BUDGET).max(share_over(&last_day.0)).min(1.0) }
     }
 
+    /// The risk that a pod would run on this node with nothing else on it.
+    pub fn risk_alone(&self, pod: &Newcomer, last_day: &Period) -> f32 {
+        let (series, unknowns) = (vec![0.0; self.series.len()], Unknowns::new([], self.capacity));
+        Self { series, unknowns, surprises: Vec::new(), variance: 0.0, ..*self }.risk(Some(pod), last_day)
+    }
+
     /// A smooth measure of how close the node comes to capacity, in which the fullest slots count most.
     ///
     /// It counts more than the filter does: room that is there anyway is best spread over everything that might

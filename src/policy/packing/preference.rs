@@ -13,9 +13,9 @@ pub enum Preference {
         /// The share of the node that is spare.
         emptiness: f32,
     },
-    /// A node with nothing on it but the system's own pods.
+    /// A node with nothing on it but the system's own pods, or one that takes the pod beyond its budget.
     Empty {
-        /// The pod's risk there, which is above zero only if it barely fits.
+        /// The pod's risk there.
         risk: f32,
     },
 }

@@ -28,12 +28,14 @@ pub struct Weights {
 /// What history said of one replica at some moment.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Expectation {
-    peak: f32,
-    record: f32,
+    /// The usual peak.
+    pub peak: f32,
+    /// The record high.
+    pub record: f32,
     /// The room above the record, counted several times over for a young workload.
-    unshown: f32,
+    pub unshown: f32,
     /// The room that a new release may take by being a little heavier than the last.
-    drift: f32,
+    pub drift: f32,
 }
 
 impl Expectation {

@@ -49,7 +49,7 @@ impl Placer for Ours {
     fn add_node(&mut self, node: usize) {
         let id = self.engine.set_node(&node.to_string(), self.node_size);
         // A live operator scrapes a node within seconds of its joining.
-        self.engine.observe(id, 0.0, &[]);
+        self.engine.observe_arrival(id);
         self.nodes.push(id);
     }
 
