@@ -31,9 +31,11 @@ pub enum Mode {
     shortname = "bpc",
     category = "plimsoll",
     status = "ClassStatus",
-    doc = "A kind of pod that is packed by measured overload risk. A pod or a namespace joins it with the label plimsoll.dev/class.",
+    doc = "A kind of pod that is packed by measured overload risk. \
+           A pod or a namespace joins it with the label plimsoll.dev/class.",
     validation = Rule::new("self.metadata.name != 'none' && self.metadata.name.size() <= 63")
-        .message("metadata.name is used as a label value: it has at most 63 characters, and 'none' is reserved for opting out"),
+        .message("metadata.name is used as a label value: it has at most 63 characters, \
+                  and 'none' is reserved for opting out"),
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
     printcolumn(name = "Baseline", type_ = "string", json_path = ".spec.baseline"),
     printcolumn(name = "Peak", type_ = "string", json_path = ".spec.peak"),
@@ -72,7 +74,8 @@ pub struct BurstablePodClassSpec {
     #[serde(default = "default_risk")]
     #[schemars(length(max = 16))]
     #[x_kube(validation = Rule::new(
-        "self.matches('^[0-9]*[.]?[0-9]+%$') && double(self.replace('%', '')) > 0.0 && double(self.replace('%', '')) <= 50.0"
+        "self.matches('^[0-9]*[.]?[0-9]+%$') \
+         && double(self.replace('%', '')) > 0.0 && double(self.replace('%', '')) <= 50.0"
     ).message("must be a percentage above 0% and at most 50%, such as 1%"))]
     pub overload_risk: String,
     /// The least that a pod's request is lowered to. The default is 10m.

@@ -40,7 +40,8 @@ pub enum Skip {
     #[error("its owners are not known, so an autoscaler cannot be ruled out")]
     UnknownOwner,
     #[error(
-        "HorizontalPodAutoscaler {0:?} scales it by CPU utilisation, which a lower request would inflate; use an AverageValue target"
+        "HorizontalPodAutoscaler {0:?} scales it by CPU utilisation, which a lower request would inflate; \
+         use an AverageValue target"
     )]
     HorizontalAutoscaler(String),
     #[error("VerticalPodAutoscaler {0:?} sets its requests; set its updateMode to Off")]

@@ -74,7 +74,8 @@ impl Table {
     pub fn column(&self, name: &str) -> Result<usize, TableError> {
         self.optional_column(name)?.ok_or_else(|| {
             let found = shortened(&self.header.join(","));
-            self.error(format!("no column is named {name:?}. The first row must name the columns, with commas between them, but is {found:?}"))
+            let rule = "The first row must name the columns, with commas between them";
+            self.error(format!("no column is named {name:?}. {rule}, but is {found:?}"))
         })
     }
 

@@ -9,7 +9,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, WebhookClientConfig};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use kube::api::PostParams;
+use kube::api::{Patch, PatchParams, PostParams};
 use parking_lot::RwLock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -108,11 +108,10 @@ async fn publish(cluster: &Cluster, namespace: &str, lifetime: Duration) -> anyh
     if wanted != stored {
         // A patch leaves alone any field that these types do not know, and fails if the object has changed.
         let mut patch = json_patch::diff(&serde_json::to_value(&stored)?, &serde_json::to_value(&wanted)?);
-        let unchanged = serde_json::json!({"op": "test", "path": "/metadata/resourceVersion", "value": stored.metadata.resource_version});
+        let version = &stored.metadata.resource_version;
+        let unchanged = serde_json::json!({"op": "test", "path": "/metadata/resourceVersion", "value": version});
         patch.0.insert(0, serde_json::from_value(unchanged)?);
-        configurations
-            .patch(CONFIGURATION, &kube::api::PatchParams::default(), &kube::api::Patch::Json::<()>(patch))
-            .await?;
+        configurations.patch(CONFIGURATION, &PatchParams::default(), &Patch::Json::<()>(patch)).await?;
     }
     Ok(keyring)
 }
