@@ -16,6 +16,13 @@ const WEEK_BUDGET: f32 = 0.5;
 /// A node that is less full than this is given pods last, so that it can drain.
 const LIGHT: f32 = 0.7;
 
+/// How many times over a node's margin counts when nodes are compared.
+const MARGIN_IN_SCORES: f32 = 3.0;
+/// The same for its pods' shown headroom, added up as if every old burst returned at once.
+const SHOWN_IN_SCORES: f32 = 1.5;
+/// The same for the most that its new pods could draw.
+const UNKNOWN_IN_SCORES: f32 = 0.6;
+
 /// By how much to raise the usage measured on a node this full, whose pods may have wanted more than they got.
 pub fn uncapped_usage_factor(share_of_capacity: f32) -> f32 {
     1.0 + 0.1 * ((share_of_capacity - SATURATED) / (1.0 - SATURATED)).clamp(0.0, 1.0)
@@ -87,11 +94,7 @@ impl Outlook {
     /// Replaces one slot with what has just been measured.
     pub fn update_slot(&mut self, index: usize, usage: f32) {
         self.series[index] = usage;
-    }
-
-    /// Expected usage in each slot of the week, without the margin.
-    pub fn series(&self) -> &[f32] {
-        &self.series
+        self.strain = self.strain_with(None);
     }
 
     /// The room kept for surprises. Replicas surprise together, and workloads independently.
@@ -157,7 +160,7 @@ impl Outlook {
         let shown = self.shown + pod.map_or(0.0, |pod| pod.extras(self.fresh).shown);
         let unknown =
             self.unknowns.size() + pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map_or(0.0, |u| u.size);
-        let reserve = 3.0 * self.margin_with(pod) + 1.5 * shown + 0.6 * unknown;
+        let reserve = MARGIN_IN_SCORES * self.margin_with(pod) + SHOWN_IN_SCORES * shown + UNKNOWN_IN_SCORES * unknown;
         let mean = mean_eighth_power(&self.series, self.series_of(pod), reserve, self.capacity);
         // The eighth root would be indifferent to how full a node is, and let a few fill to the brim. A little
         // more than that leans towards balance, while still favouring pods that are busy at different times.
@@ -167,7 +170,7 @@ impl Outlook {
     /// How well a pod that is within the budget would suit this node.
     pub fn preference(&self, pod: &Newcomer) -> Preference {
         // A node is not light just because its pods' bursts have left the week.
-        let fullness = (self.busy_level() + 1.5 * self.shown) / self.capacity;
+        let fullness = (self.busy_level() + SHOWN_IN_SCORES * self.shown) / self.capacity;
         if fullness < LIGHT {
             Preference::Light { emptiness: 1.0 - fullness }
         } else {
