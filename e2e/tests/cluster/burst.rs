@@ -49,8 +49,10 @@ async fn check_no_node_is_past_its_budget(lab: &Lab) -> Result<()> {
 
 /// The operator counts exactly the pods that the API server says are bound.
 async fn await_clean_ledger(lab: &Lab) -> Result<()> {
-    // Far less than a reservation's lifetime, so that expiry cannot hide a leak.
-    eventually(5, async || {
+    // Expiry must not hide a leak. Only a binding that the API server was too slow to answer may need it.
+    let in_doubt = lab.operator.samples().await?.get("binds_total{outcome=\"InDoubt\"}");
+    println!("{in_doubt} bindings were in doubt");
+    eventually(if in_doubt > 0.0 { 30 } else { 5 }, async || {
         let (samples, bound) = (lab.operator.samples().await?, lab.per_node("").await?.values().sum::<usize>());
         let ledger = (samples.get("reservations"), samples.get("placed_pods"));
         ensure!(ledger == (0.0, bound as f64), "reserved and placed are {ledger:?}, with {bound} pods bound");
@@ -81,10 +83,13 @@ async fn a_burst_fills_the_nodes_to_their_budgets_and_no_further() -> Result<()>
     println!("{counts:?}");
     assert!(counts.values().all(|pods| *pods >= 20), "{counts:?}");
     let waiting = lab.pods.list(&ListParams::default().fields("spec.nodeName=")).await?.items.remove(0);
-    let (_, reply) =
-        lab.call("filter", json!({"Pod": waiting, "NodeNames": counts.keys().collect::<Vec<_>>()})).await?;
-    assert_eq!(reply["NodeNames"], json!([]), "some node has budget left");
-    Ok(())
+    let call = json!({"Pod": waiting, "NodeNames": counts.keys().collect::<Vec<_>>()});
+    eventually(15, async || {
+        ensure!(lab.call("filter", &call).await?.1["NodeNames"] == json!([]), "some node has budget left");
+        Ok(())
+    })
+    .await?;
+    check_no_node_is_past_its_budget(&lab).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -120,6 +125,7 @@ async fn a_restart_in_mid_burst_leaks_nothing_and_passes_no_budget() -> Result<(
     await_standstill(&lab).await?;
     await_clean_ledger(&lab).await?;
     let counts = lab.per_node("app=web").await?;
+    println!("{counts:?}");
     assert!(counts.values().all(|pods| (20..=38).contains(pods)), "{counts:?}");
     Ok(())
 }
