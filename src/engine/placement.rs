@@ -112,12 +112,13 @@ impl Applicant {
     }
 
     fn preference(&self, view: Option<&View>) -> Preference {
-        let risk = || self.assess(view).risk;
-        match view {
-            Some(View { budget: None, .. }) if risk() > self.budget.share() => Preference::Empty { risk: risk() },
-            Some(View { occupied: true, server: Some(server), .. }) => server.preference(),
-            Some(View { occupied: true, outlook, .. }) => outlook.preference(&self.newcomer),
-            _ => Preference::Empty { risk: risk() },
+        // On an occupied node with a budget, having passed the filter says all that the risk could.
+        let has_budget = |view: &View| view.occupied && view.budget.is_some();
+        let risk = if view.is_some_and(has_budget) { 0.0 } else { self.assess(view).risk };
+        match view.filter(|view| view.occupied && risk <= self.budget.share()) {
+            Some(View { server: Some(server), .. }) => server.preference(),
+            Some(View { outlook, .. }) => outlook.preference(&self.newcomer),
+            None => Preference::Empty { risk },
         }
     }
 }
@@ -158,10 +159,10 @@ impl Engine {
     ///
     /// The room is the pod's until it is confirmed, released or removed, or the reservation expires.
     pub fn reserve(&mut self, pod: PodId, node: NodeId) -> Result<Assessment, ReserveError> {
-        if self.reservations.contains_key(&pod) && self.pods[pod].node != Some(node) {
-            return Err(ReserveError::InDoubt);
-        }
         if let Some(expiry) = self.reservations.get_mut(&pod) {
+            if self.pods[pod].node != Some(node) {
+                return Err(ReserveError::InDoubt);
+            }
             *expiry = self.now + self.settings.reservation_lifetime;
             let (budget, last_day) = (self.terms_of(&self.pods[pod].facts).risk, self.last_day());
             let view = self.view(node).ok_or(Refusal::UnknownNode)?;

@@ -126,11 +126,9 @@ impl PodCpu {
 
     /// A class's size, held so that the pod takes no more of a quota than its author allowed for.
     pub fn within(&self, quota: Quota, class: ClassSize) -> ClassSize {
-        let own_request =
-            self.stated_baseline(ClassSize { baseline: None, peak: None, ..class }).filter(|_| quota.requests);
-        let own_limit = self.whole.limit.map_or(self.sum_of(false, |cpu| cpu.limit), |whole| {
-            whole - self.sum_of(true, |cpu| cpu.limit.or(cpu.request))
-        });
+        let own_request = self.own_request().filter(|_| quota.requests);
+        let own_limit =
+            self.whole.limit.map_or(self.sum_of(false, |cpu| cpu.limit), |whole| whole - self.excluded_limit());
         let own_limit = Some(own_limit).filter(|own| quota.limits && own.0 > 0);
         let held = |size: Option<Millicores>, own: Option<Millicores>| size.map(|size| size.min(own.unwrap_or(size)));
         ClassSize { baseline: held(class.baseline, own_request), peak: held(class.peak, own_limit), ..class }
@@ -168,11 +166,19 @@ impl PodCpu {
         self.sum_of(true, |cpu| cpu.request)
     }
 
-    /// What the class or the author states for the containers that are not excluded.
-    fn stated_baseline(&self, class: ClassSize) -> Option<Millicores> {
+    fn excluded_limit(&self) -> Millicores {
+        self.sum_of(true, |cpu| cpu.limit.or(cpu.request))
+    }
+
+    /// What the author requests for the containers that are not excluded.
+    fn own_request(&self) -> Option<Millicores> {
         let own = self.whole.request.map(|whole| whole - self.excluded_request());
-        let own = Some(own.unwrap_or_else(|| self.sum_of(false, |cpu| cpu.request))).filter(|own| own.0 > 0);
-        class.baseline.or(own).map(|baseline| baseline.min(class.peak.unwrap_or(Millicores::MAX)))
+        Some(own.unwrap_or_else(|| self.sum_of(false, |cpu| cpu.request))).filter(|own| own.0 > 0)
+    }
+
+    /// What the class or the author states for those containers.
+    fn stated_baseline(&self, class: ClassSize) -> Option<Millicores> {
+        class.baseline.or(self.own_request()).map(|baseline| baseline.min(class.peak.unwrap_or(Millicores::MAX)))
     }
 
     /// What the whole pod is promised under a class.
@@ -206,7 +212,7 @@ impl PodCpu {
     }
 
     fn set_limits(&mut self, peak: Millicores, ranges: LimitRanges) {
-        let excluded = self.sum_of(true, |cpu| cpu.limit.or(cpu.request));
+        let excluded = self.excluded_limit();
         let peak = peak.min(ranges.pod.max.map_or(Millicores::MAX, |max| max - excluded)).max(SMALLEST_LIMIT);
         let pod_level = self.has_pod_level();
         if pod_level {
