@@ -62,7 +62,7 @@ demo: build tools ## Compare with the stock scheduler on a local cluster. Option
 demo-stop: ## Stop the cluster that KEEP=1 left up
 	@$(TARGET)/release/demo --stop
 
-bench: ## Time the risk kernel and the filter
+bench: ## Time the risk kernel, the filter and a tenant's allocation
 	cargo bench $(CARGO_FLAGS) --bench risk
 
 GENERATED := crds/plimsoll.yaml $(CHART)/files/crds.yaml $(CHART)/files/scheduler.yaml \

@@ -1152,3 +1152,627 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenantcapacities.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: TenantCapacity
+    plural: tenantcapacities
+    shortNames:
+    - tenant
+    singular: tenantcapacity
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.cpu.reservation
+      name: Reservation
+      type: string
+    - jsonPath: .spec.cpu.limit
+      name: Limit
+      type: string
+    - jsonPath: .status.cpu.demanded
+      name: Demanded
+      type: string
+    - jsonPath: .status.cpu.unmet
+      name: Unmet
+      type: string
+    - jsonPath: .status.pods
+      name: Pods
+      type: integer
+    - jsonPath: .status.waitingPods
+      name: Waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Capacity that the pods of some namespaces share by demand. A pod gives its
+          weight with the label or annotation plimsoll.dev/shares.
+        properties:
+          spec:
+            description: What a tenant has bought, and whose it is.
+            properties:
+              clusters:
+                description: |-
+                  The clusters that share the capacity, this one included, by the names of their namespaces in the hub. Each
+                  needs the same object. Leave it out for a tenant of this cluster alone.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
+              cpu:
+                description: The CPU that was bought.
+                nullable: true
+                properties:
+                  limit:
+                    description: >-
+                      What is divided into the pods' limits. Leave it out to let pods keep their own
+                      limits, or have none.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an amount of CPU from 10m to 1000000, such as 16 or 500m
+                      rule: >-
+                        isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('10m'))
+                        && !quantity(string(self)).isGreaterThan(quantity('1000000'))
+                  reservation:
+                    description: >-
+                      What is divided into the pods' requests. A pod waits while this cannot cover
+                      its own request.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an amount of CPU from 10m to 1000000, such as 16 or 500m
+                      rule: >-
+                        isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('10m'))
+                        && !quantity(string(self)).isGreaterThan(quantity('1000000'))
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .reservation
+                  message: must not be above limit
+                  rule: "!has(self.reservation) || !has(self.limit) || !isQuantity(string(self.reservation)) || !isQuantity(string(self.limit)) || !quantity(string(self.reservation)).isGreaterThan(quantity(string(self.limit)))"
+                - message: needs a reservation, a limit or both
+                  rule: has(self.reservation) || has(self.limit)
+              memory:
+                description: The memory that was bought. It is shared only by making new pods wait.
+                nullable: true
+                properties:
+                  limit:
+                    description: >-
+                      The most that their memory limits may add up to. A container without one counts
+                      at its request.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an amount of memory from 1Mi to 1Pi, such as 64Gi
+                      rule: >-
+                        isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                        && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
+                    - message: needs a unit, as in 64Gi
+                      rule: type(self) == string || self <= 2147483647
+                  reservation:
+                    description: The most that the pods' memory requests may add up to.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an amount of memory from 1Mi to 1Pi, such as 64Gi
+                      rule: >-
+                        isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                        && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
+                    - message: needs a unit, as in 64Gi
+                      rule: type(self) == string || self <= 2147483647
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .reservation
+                  message: must not be above limit
+                  rule: "!has(self.reservation) || !has(self.limit) || !isQuantity(string(self.reservation)) || !isQuantity(string(self.limit)) || !quantity(string(self.reservation)).isGreaterThan(quantity(string(self.limit)))"
+                - message: needs a reservation, a limit or both
+                  rule: has(self.reservation) || has(self.limit)
+              method:
+                default: Plimsoll
+                description: >-
+                  How CPU is divided. Plimsoll is BPX with what is left going to recent peaks.
+                  The others are the paper's.
+                enum:
+                - Plimsoll
+                - BPX
+                - ShareBPX
+                - BasicBPX
+                - IDD
+                - Static
+                type: string
+              mode:
+                default: Enforce
+                description: >-
+                  Enforce holds pods back and resizes them. Observe only reports, in the status,
+                  what they would get.
+                enum:
+                - Enforce
+                - Observe
+                type: string
+              namespaceSelector:
+                description: >-
+                  The tenant's namespaces. One that several tenants select belongs to the oldest
+                  that enforces.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+            required:
+            - namespaceSelector
+            type: object
+            x-kubernetes-validations:
+            - message: needs cpu, memory or both
+              rule: has(self.cpu) || has(self.memory)
+          status:
+            description: What the tenant's pods in this cluster want and get.
+            nullable: true
+            properties:
+              clusters:
+                default: []
+                description: >-
+                  The same for each cluster that shares the tenant, as its record in the hub has
+                  it.
+                items:
+                  description: One cluster.
+                  properties:
+                    bought:
+                      description: Its part of the bought limit or, without one, of the reservation.
+                      type: string
+                    coreHours:
+                      description: Its totals.
+                      properties:
+                        allocated:
+                          default: 0.0
+                          description: By the pods' limits.
+                          format: double
+                          type: number
+                        reserved:
+                          default: 0.0
+                          description: By their parts of the reservation.
+                          format: double
+                          type: number
+                        used:
+                          default: 0.0
+                          description: By their usage.
+                          format: double
+                          type: number
+                      type: object
+                    cpu:
+                      description: Its pods' CPU.
+                      properties:
+                        allocated:
+                          default: ""
+                          description: Their limits or, in Observe mode, the limits that they would have.
+                          type: string
+                        demanded:
+                          default: ""
+                          description: What the pods need. For a throttled pod that is an estimate.
+                          type: string
+                        reserved:
+                          default: ""
+                          description: Their parts of the reservation.
+                          type: string
+                        unmet:
+                          default: ""
+                          description: What they need beyond their limits.
+                          type: string
+                        used:
+                          default: ""
+                          description: What they use.
+                          type: string
+                      type: object
+                    name:
+                      description: Its name.
+                      type: string
+                    silent:
+                      description: Whether its record has stopped changing. It keeps its part.
+                      type: boolean
+                  required:
+                  - bought
+                  - coreHours
+                  - cpu
+                  - name
+                  - silent
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              conditions:
+                default: []
+                description: Ready, Exclusive, WithinCapacity, UsageFresh and, with clusters, InTouch.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              coreHours:
+                default:
+                  allocated: 0.0
+                  reserved: 0.0
+                  used: 0.0
+                description: The totals since the tenant was made.
+                properties:
+                  allocated:
+                    default: 0.0
+                    description: By the pods' limits.
+                    format: double
+                    type: number
+                  reserved:
+                    default: 0.0
+                    description: By their parts of the reservation.
+                    format: double
+                    type: number
+                  used:
+                    default: 0.0
+                    description: By their usage.
+                    format: double
+                    type: number
+                type: object
+              cpu:
+                default:
+                  allocated: ""
+                  demanded: ""
+                  reserved: ""
+                  unmet: ""
+                  used: ""
+                description: Their CPU.
+                properties:
+                  allocated:
+                    default: ""
+                    description: Their limits or, in Observe mode, the limits that they would have.
+                    type: string
+                  demanded:
+                    default: ""
+                    description: What the pods need. For a throttled pod that is an estimate.
+                    type: string
+                  reserved:
+                    default: ""
+                    description: Their parts of the reservation.
+                    type: string
+                  unmet:
+                    default: ""
+                    description: What they need beyond their limits.
+                    type: string
+                  used:
+                    default: ""
+                    description: What they use.
+                    type: string
+                type: object
+              fixedPods:
+                default: 0
+                description: Those that cannot be resized at present. They count at their own size.
+                format: int64
+                type: integer
+              memory:
+                default: ""
+                description: The memory that they request.
+                type: string
+              namespaces:
+                default: []
+                description: The same for each namespace that the tenant has or had, up to 1,000.
+                items:
+                  description: One namespace.
+                  properties:
+                    coreHours:
+                      description: Its totals.
+                      properties:
+                        allocated:
+                          default: 0.0
+                          description: By the pods' limits.
+                          format: double
+                          type: number
+                        reserved:
+                          default: 0.0
+                          description: By their parts of the reservation.
+                          format: double
+                          type: number
+                        used:
+                          default: 0.0
+                          description: By their usage.
+                          format: double
+                          type: number
+                      type: object
+                    cpu:
+                      description: Its pods' CPU.
+                      properties:
+                        allocated:
+                          default: ""
+                          description: Their limits or, in Observe mode, the limits that they would have.
+                          type: string
+                        demanded:
+                          default: ""
+                          description: What the pods need. For a throttled pod that is an estimate.
+                          type: string
+                        reserved:
+                          default: ""
+                          description: Their parts of the reservation.
+                          type: string
+                        unmet:
+                          default: ""
+                          description: What they need beyond their limits.
+                          type: string
+                        used:
+                          default: ""
+                          description: What they use.
+                          type: string
+                      type: object
+                    name:
+                      description: Its name.
+                      type: string
+                  required:
+                  - coreHours
+                  - cpu
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              pods:
+                default: 0
+                description: The pods on nodes.
+                format: int64
+                type: integer
+              waitingPods:
+                default: 0
+                description: The pods that are held back.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: TenantCapacity
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name has at most 63 characters
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenantrecords.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    kind: TenantRecord
+    plural: tenantrecords
+    singular: tenantrecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.held[0]
+      name: Reservation (m)
+      type: integer
+    - jsonPath: .spec.held[1]
+      name: Limit (m)
+      type: number
+    - jsonPath: .spec.hasLeft
+      name: Left
+      type: boolean
+    - jsonPath: .spec.renewed
+      name: Renewed
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What one cluster holds of a tenant's capacity. Plimsoll writes it, in that
+          cluster's namespace of the hub.
+        properties:
+          spec:
+            description: |-
+              The cluster's totals. Lists of four are the CPU reservation and limit in millicores, and then those of memory
+              in bytes.
+            properties:
+              bought:
+                description: What the cluster's copy of the tenant has bought. 2^53 stands for no bound.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 4
+                minItems: 4
+                type: array
+              committed:
+                description: The least that its admitted pods can do with.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 4
+                minItems: 4
+                type: array
+              coreHours:
+                description: Their totals over time.
+                properties:
+                  allocated:
+                    default: 0.0
+                    description: By the pods' limits.
+                    format: double
+                    type: number
+                  reserved:
+                    default: 0.0
+                    description: By their parts of the reservation.
+                    format: double
+                    type: number
+                  used:
+                    default: 0.0
+                    description: By their usage.
+                    format: double
+                    type: number
+                type: object
+              figures:
+                description: The millicores that they demand, are allocated, have reserved, use and lack.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 5
+                minItems: 5
+                type: array
+              hasLeft:
+                description: Whether the cluster has given the tenant up.
+                type: boolean
+              held:
+                description: What the cluster may be using.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 4
+                minItems: 4
+                type: array
+              ladder:
+                description: >-
+                  The CPU that its pods would have at each rung from their reservations up to
+                  their limits.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 8
+                minItems: 8
+                type: array
+              renewed:
+                description: "When it was written. Only people read this: no cluster trusts another's clock."
+                type: string
+              totals:
+                description: |-
+                  Its pods' shares, the CPU of those that cannot be resized, what the modest ones leave of their fair shares,
+                  the shares of the others, and what all are entitled to.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 5
+                minItems: 5
+                type: array
+              wanted:
+                description: The same with the waiting pods that the tenant has room for.
+                items:
+                  format: int64
+                  type: integer
+                maxItems: 4
+                minItems: 4
+                type: array
+            required:
+            - bought
+            - committed
+            - coreHours
+            - figures
+            - hasLeft
+            - held
+            - ladder
+            - renewed
+            - totals
+            - wanted
+            type: object
+        required:
+        - spec
+        title: TenantRecord
+        type: object
+    served: true
+    storage: true

@@ -87,7 +87,12 @@ fn measure_with(nodes: usize, trace: &Trace) -> anyhow::Result<[Duration; 5]> {
     let (runtime, clock) = (tokio::runtime::Runtime::new()?, Clock::start());
     let _context = runtime.enter();
     let (engine, closing) = engine_with(nodes, trace, clock);
-    let setup = Setup { namespace: "default".to_owned(), routing: Default::default(), stall_after: Duration::MAX };
+    let setup = Setup {
+        stale_after: Duration::MAX,
+        namespace: "default".to_owned(),
+        routing: Default::default(),
+        stall_after: Duration::MAX,
+    };
     let cluster = Arc::new(Cluster::new(empty_api_server(), setup, Metrics::new()?, clock, engine));
     runtime.spawn(watches::run(cluster.clone()));
     runtime.block_on(cluster.synced());

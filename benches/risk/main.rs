@@ -1,7 +1,8 @@
-//! The risk kernels beside their scalar forms, and the cost of the scheduler's calls on small and large clusters.
+//! The risk kernels beside their scalar forms, and the cost of a tenant's plan and of the scheduler's calls by size.
 
 mod calls;
 mod kernels;
+mod tenancy;
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ fn median(runs: usize, mut work: impl FnMut()) -> Duration {
 
 fn main() -> anyhow::Result<()> {
     println!("{}\n", kernels::compare());
+    println!("{}\n", tenancy::measure());
     println!("{}", calls::measure()?);
     Ok(())
 }

@@ -32,6 +32,13 @@ sources: {}
 # Secrets of this namespace. Each key of each is the file /etc/plimsoll/secrets/NAME/KEY.
 sourceSecrets: []
 
+# For tenants that several clusters share.
+hub:
+  # A Secret of this namespace, whose key `kubeconfig` is for the hub.
+  secret: ""
+  # This cluster's namespace in the hub.
+  clusterName: ""
+
 # More flags of `plimsoll run`, such as {window: 14d}.
 flags: {}
 logLevel: info

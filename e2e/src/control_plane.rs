@@ -81,11 +81,11 @@ fn add_user(
 impl ControlPlane {
     /// Starts a cluster without nodes or a scheduler.
     pub async fn start() -> anyhow::Result<Self> {
-        Self::start_for_kubelets(own_loopback_address()).await
+        Self::start_at(own_loopback_address()).await
     }
 
-    /// The same at an address that real nodes can reach.
-    pub async fn start_for_kubelets(host: IpAddr) -> anyhow::Result<Self> {
+    /// The same at some address, such as one that real nodes can reach.
+    pub async fn start_at(host: IpAddr) -> anyhow::Result<Self> {
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("plimsoll-cluster-").permissions(private).tempdir()?;

@@ -5,10 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::Selector;
 use kube::{CustomResource, KubeSchema};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use super::fields::{FieldError, in_field, percentage};
+use super::fields::{FieldError, at_most, in_field, percentage, quantity_schema, text_of};
+use super::selectors::{requirements, selector};
 use crate::engine::ClassTerms;
 use crate::policy::credits::Bucket;
 use crate::policy::packing::containers::ClassSize;
@@ -134,24 +135,7 @@ fn default_risk() -> String {
 }
 
 fn cpu_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "x-kubernetes-int-or-string": true,
-        "maxLength": 32,
-        "x-kubernetes-validations": [{
-            "rule": "isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1m')) \
-                     && !quantity(string(self)).isGreaterThan(quantity('4096'))",
-            "message": "must be an amount of CPU from 1m to 4096, such as 400m or 2",
-        }],
-    })
-}
-
-fn at_most(lesser: &str, greater: &str) -> kube::core::Rule {
-    let [low, high] = [lesser, greater].map(|field| format!("string(self.{field})"));
-    let unreadable =
-        format!("!has(self.{lesser}) || !has(self.{greater}) || !isQuantity({low}) || !isQuantity({high})");
-    kube::core::Rule::new(format!("{unreadable} || !quantity({low}).isGreaterThan(quantity({high}))"))
-        .message(format!("must not be above {greater}").as_str())
-        .field_path(format!(".{lesser}"))
+    quantity_schema("CPU", ["1m", "4096"], "400m or 2")
 }
 
 /// A class that has been checked, in the terms that decisions use.
@@ -175,11 +159,7 @@ impl BurstablePodClassSpec {
     /// Checks the class again, and checks what its schema cannot: the selectors.
     pub fn rules(&self) -> Result<ClassRules, FieldError> {
         let cpu = |field, amount: &Option<IntOrString>| {
-            let parse = |amount: &IntOrString| match amount {
-                IntOrString::Int(cores) => cores.to_string().parse::<Millicores>(),
-                IntOrString::String(text) => text.parse(),
-            };
-            amount.as_ref().map(parse).transpose().map_err(in_field(field))
+            amount.as_ref().map(|amount| text_of(amount).parse::<Millicores>()).transpose().map_err(in_field(field))
         };
         let min_request = cpu("minRequest", &self.min_request)?.unwrap_or(ClassTerms::default().min_request);
         let bucket =
@@ -201,48 +181,4 @@ impl BurstablePodClassSpec {
             nodes: requirements(nodes),
         })
     }
-}
-
-/// A selector that the API server would accept. A bad one copied into a pod's affinity would get the pod refused.
-fn selector(written: &LabelSelector) -> Result<Selector, String> {
-    for NodeSelectorRequirement { key, operator, values } in requirements(written.clone()) {
-        let values = values.unwrap_or_default();
-        let (prefix, name) = key.split_once('/').unwrap_or(("a", &key));
-        let is_dns_label = |label: &str| {
-            is_label_value(label) && !label.is_empty() && !label.contains(|c: char| c == '_' || c.is_uppercase())
-        };
-        if name.is_empty() || !is_label_value(name) || prefix.len() > 253 || !prefix.split('.').all(is_dns_label) {
-            return Err(format!("{key:?} is not a label key"));
-        }
-        if let Some(value) = values.iter().find(|value| !is_label_value(value)) {
-            return Err(format!("{value:?} is not a label value"));
-        }
-        match (operator.as_str(), values.is_empty()) {
-            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
-            _ => {
-                return Err(format!(
-                    "{key:?} needs In or NotIn with values, or Exists or DoesNotExist without, not {operator:?}"
-                ));
-            }
-        }
-    }
-    Selector::try_from(written.clone()).map_err(|error| error.0)
-}
-
-fn is_label_value(text: &str) -> bool {
-    const PUNCTUATION: [char; 3] = ['-', '_', '.'];
-    let allowed = text.chars().all(|c| c.is_ascii_alphanumeric() || PUNCTUATION.contains(&c));
-    allowed && text.len() <= 63 && text.trim_matches(PUNCTUATION) == text
-}
-
-fn requirements(selector: LabelSelector) -> Vec<NodeSelectorRequirement> {
-    let labels = selector.match_labels.into_iter().flatten().map(|(key, value)| (key, "In".into(), Some(vec![value])));
-    let expressions = selector.match_expressions.into_iter().flatten().map(|e| (e.key, e.operator, e.values));
-    // The API server drops an empty list, and a requirement has to be recognised when it comes back.
-    let requirement = |(key, operator, values): (_, _, Option<Vec<_>>)| NodeSelectorRequirement {
-        key,
-        operator,
-        values: values.filter(|values| !values.is_empty()),
-    };
-    labels.chain(expressions).map(requirement).collect()
 }

@@ -71,10 +71,21 @@ pub fn is_tied(pod: &PodSpec) -> bool {
         || pod.topology_spread_constraints.iter().flatten().any(|spread| spread.when_unsatisfiable == "DoNotSchedule")
 }
 
-/// At least the memory that a pod requests, in thousandths of a byte.
+/// The memory that a pod requests, in thousandths of a byte.
 pub fn memory_of(pod: &Pod) -> u128 {
+    memory_by(pod, |resources| memory_in(&resources.requests))
+}
+
+/// The most that a pod has at any stage of its life, by some figure of its own or of its containers.
+pub(super) fn memory_by(pod: &Pod, figure: impl Fn(&ResourceRequirements) -> Option<u128>) -> u128 {
     let Some(spec) = &pod.spec else { return 0 };
-    let requested = |resources: &Option<ResourceRequirements>| memory_in(&resources.as_ref()?.requests);
-    let of_containers = || named_containers(spec).filter_map(|(container, _)| requested(&container.resources)).sum();
-    requested(&spec.resources).unwrap_or_else(of_containers) + memory_in(&spec.overhead).unwrap_or(0)
+    let of_containers = || {
+        let stages = named_containers(spec).scan(0, |lasting, (container, lasts)| {
+            let with_this = *lasting + container.resources.as_ref().and_then(&figure).unwrap_or(0);
+            *lasting = if lasts { with_this } else { *lasting };
+            Some(with_this)
+        });
+        stages.max().unwrap_or(0)
+    };
+    spec.resources.as_ref().and_then(&figure).unwrap_or_else(of_containers) + memory_in(&spec.overhead).unwrap_or(0)
 }

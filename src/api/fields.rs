@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::Rule;
+use schemars::{Schema, json_schema};
 
 /// A field that cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +25,39 @@ pub(super) fn percentage(example: &str) -> Rule {
          && double(self.replace('%', '')) > 0.0 && double(self.replace('%', '')) <= 50.0",
     )
     .message(format!("must be a percentage above 0% and at most 50%, such as {example}").as_str())
+}
+
+/// The schema of a quantity of something, within bounds.
+pub(super) fn quantity_schema(of: &str, [least, most]: [&str; 2], examples: &str) -> Schema {
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "maxLength": 32,
+        "x-kubernetes-validations": [{
+            "rule": format!(
+                "isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('{least}')) \
+                 && !quantity(string(self)).isGreaterThan(quantity('{most}'))"
+            ),
+            "message": format!("must be an amount of {of} from {least} to {most}, such as {examples}"),
+        }],
+    })
+}
+
+/// Such a quantity as text.
+pub(super) fn text_of(quantity: &IntOrString) -> String {
+    match quantity {
+        IntOrString::Int(number) => number.to_string(),
+        IntOrString::String(text) => text.clone(),
+    }
+}
+
+/// The rule that one quantity is not above another.
+pub(super) fn at_most(lesser: &str, greater: &str) -> Rule {
+    let [low, high] = [lesser, greater].map(|field| format!("string(self.{field})"));
+    let unreadable =
+        format!("!has(self.{lesser}) || !has(self.{greater}) || !isQuantity({low}) || !isQuantity({high})");
+    Rule::new(format!("{unreadable} || !quantity({low}).isGreaterThan(quantity({high}))"))
+        .message(format!("must not be above {greater}").as_str())
+        .field_path(format!(".{lesser}"))
 }
 
 /// The rule that an object has one of some fields, and no second.

@@ -3,6 +3,7 @@
 mod class;
 mod constraints;
 mod fields;
+mod holdings;
 pub mod mutation;
 mod original;
 mod pod;
@@ -14,11 +15,14 @@ pub mod resize;
 mod resources;
 mod routing;
 mod running;
+mod selectors;
 pub mod target;
+pub mod tenant;
 
 pub use class::{BurstablePodClass, BurstablePodClassSpec, ClassRules, ClassStatus, Mode};
 pub use constraints::{Door, is_tied, memory_of};
 pub use fields::{FieldError, parse_duration};
+pub use holdings::{Holdings, bytes};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use original::{Change, Original};
@@ -37,6 +41,8 @@ pub use running::{Sizes, course};
 pub const CLASS_LABEL: &str = "plimsoll.dev/class";
 /// The value of [`CLASS_LABEL`] that keeps a pod out, whatever its namespace says.
 pub const NO_CLASS: &str = "none";
+/// The label or annotation that gives a pod's weight among its tenant's pods.
+pub const SHARES_KEY: &str = "plimsoll.dev/shares";
 /// The annotation that records what a pod's author wrote.
 pub const ORIGINAL_ANNOTATION: &str = "plimsoll.dev/original";
 /// The annotation that says why a pod that opted in was left as written.
@@ -61,5 +67,10 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// Every custom resource definition.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![BurstablePodClass::crd(), target::ScalingTarget::crd()]
+    vec![
+        BurstablePodClass::crd(),
+        target::ScalingTarget::crd(),
+        tenant::TenantCapacity::crd(),
+        tenant::TenantRecord::crd(),
+    ]
 }

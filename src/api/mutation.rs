@@ -10,7 +10,7 @@ use super::{
 use crate::policy::packing::containers::{Cpu, PodCpu};
 use crate::units::Millicores;
 
-/// A pod's size under a class.
+/// A pod's size under a class or a tenant.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sizing {
     /// What it is promised.
@@ -22,7 +22,7 @@ pub struct Sizing {
 }
 
 /// Sizes a pod, routes it, and records what it was.
-pub fn apply(pod: &mut Pod, class: String, sizing: Sizing, routing: Routing) -> serde_json::Result<()> {
+pub fn apply(pod: &mut Pod, class: Option<String>, sizing: Sizing, routing: Routing) -> serde_json::Result<()> {
     let spec = pod.spec.get_or_insert_default();
     let change = |resources: &mut _, admitted| {
         let written = read_cpu(resources);

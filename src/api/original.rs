@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Pod};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::ORIGINAL_ANNOTATION;
+use super::{ORIGINAL_ANNOTATION, PodSummary};
 use crate::policy::packing::containers::Cpu;
 use crate::units::Millicores;
 
@@ -16,8 +16,9 @@ use crate::units::Millicores;
 pub struct Original {
     /// [`Original::VERSION`].
     pub version: u32,
-    /// The class that sized the pod.
-    pub class: String,
+    /// The class that sized the pod. Without one, its tenant did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
     /// What the pod was promised, over the containers listed here.
     pub baseline: Millicores,
     /// Every container that admission saw.
@@ -55,6 +56,20 @@ impl Change {
 impl Original {
     /// The version of this layout.
     pub const VERSION: u32 = 1;
+
+    /// The record of a pod that its tenant takes over as it runs.
+    pub fn adopting(pod: &PodSummary) -> Self {
+        let unchanged = pod.written.containers.iter().map(|it| Change { written: it.cpu, admitted: it.cpu });
+        Self {
+            version: Self::VERSION,
+            class: None,
+            baseline: pod.baseline - pod.overhead,
+            containers: pod.container_names.iter().cloned().zip(unchanged).collect(),
+            pod: None,
+            scheduler_name: None,
+            node_requirements: Vec::new(),
+        }
+    }
 
     /// A pod's record. One that cannot be read counts as none, so that the pod is taken as it stands.
     pub fn of(pod: &Pod) -> Option<Self> {

@@ -5,7 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::ResourceExt;
 
 use super::resources::memory_is_fixed;
-use super::{CLASS_LABEL, Original, Routing, Sizes, condition, cpu_in, memory_of, named_containers, read_cpu, resize};
+use super::{
+    CLASS_LABEL, Holdings, ORIGINAL_ANNOTATION, Original, Routing, Sizes, condition, cpu_in, memory_of,
+    named_containers, read_cpu, resize,
+};
 use crate::policy::packing::containers::{Container, PodCpu, UNSTATED_REQUEST};
 use crate::units::{Millicores, Timestamp};
 
@@ -47,6 +50,8 @@ pub struct PodSummary {
     pub owner: Option<Owner>,
     /// The class that its own label names.
     pub class_label: Option<String>,
+    /// Whether it has a record of what its author wrote.
+    pub is_sized: bool,
     /// The class that sized it.
     pub sized_by: Option<String>,
     /// The scheduler that it names.
@@ -79,6 +84,8 @@ pub struct PodSummary {
     pub ready_since: Option<Timestamp>,
     /// Present if Plimsoll may resize it.
     pub sizes: Option<Box<Sizes>>,
+    /// What its tenant counts.
+    pub holdings: Holdings,
 }
 
 impl PodSummary {
@@ -111,7 +118,9 @@ impl PodSummary {
             owner: Owner::of(&pod.metadata),
             class_label: pod.labels().get(CLASS_LABEL).cloned(),
             sizes: original.as_ref().and_then(|original| Sizes::of(pod, original)).map(Box::new),
-            sized_by: original.map(|original| original.class),
+            is_sized: pod.annotations().contains_key(ORIGINAL_ANNOTATION),
+            sized_by: original.and_then(|original| original.class),
+            holdings: Holdings::of(pod),
             scheduler: spec.scheduler_name.clone(),
             routed: Routing::is_routed(spec),
             node: spec.node_name.clone().filter(|name| !name.is_empty()),

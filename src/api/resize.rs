@@ -75,6 +75,14 @@ pub fn restarts(pod: &Pod) -> bool {
     policies.flatten().any(|policy| policy.resource_name == "cpu" && policy.restart_policy == "RestartContainer")
 }
 
+/// Whether a pod that asks for this CPU must keep it, whatever its QoS class.
+pub fn is_rigid(pod: &Pod, asked: &PodCpu) -> bool {
+    asked.whole != Cpu::default()
+        || restarts(pod)
+        || other_resizer(pod).is_some()
+        || pod.metadata.deletion_timestamp.is_some()
+}
+
 /// Whoever else has resized the pod's CPU since it was made.
 pub fn other_resizer(pod: &Pod) -> Option<&str> {
     let resizes = pod.managed_fields().iter().filter(|entry| entry.subresource.as_deref() == Some("resize"));

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::{Original, condition, is_gated, named_containers, resize};
-use crate::policy::packing::containers::{Cpu, PodCpu};
+use crate::policy::packing::containers::PodCpu;
 use crate::policy::packing::traffic::Course;
 
 /// The CPU of a pod that Plimsoll sized, and can resize without harm.
@@ -24,8 +24,7 @@ impl Sizes {
     /// `None` if a resize would be refused, would restart a container, or would fight whoever else has resized it.
     pub(super) fn of(pod: &Pod, original: &Original) -> Option<Self> {
         let asked = resize::asked(pod);
-        let is_fixed = asked.whole != Cpu::default() || asked.is_guaranteed() || resize::restarts(pod);
-        if is_fixed || resize::other_resizer(pod).is_some() || pod.metadata.deletion_timestamp.is_some() {
+        if asked.is_guaranteed() || resize::is_rigid(pod, &asked) {
             return None;
         }
         let mut admitted = asked.clone();

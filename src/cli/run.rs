@@ -11,6 +11,7 @@ use crate::api::USUAL_NAMESPACE;
 use crate::cluster::Clock;
 use crate::cluster::leadership::Candidate;
 use crate::controllers::target;
+use crate::controllers::tenant::Hub;
 use crate::policy::packing::Model;
 use crate::policy::scaling::Pace;
 use crate::sources::Catalogue;
@@ -81,6 +82,12 @@ pub struct Run {
     /// A YAML file that names the Prometheus servers, MQTT brokers and senders that ScalingTargets may use
     #[arg(long, value_name = "FILE")]
     sources: Option<PathBuf>,
+    /// A kubeconfig file for the hub, through which clusters share tenants
+    #[arg(long, value_name = "FILE", requires = "cluster_name")]
+    hub_kubeconfig: Option<PathBuf>,
+    /// This cluster's name, which is that of its namespace in the hub
+    #[arg(long, value_name = "NAME", requires = "hub_kubeconfig", value_parser = super::namespace)]
+    cluster_name: Option<String>,
     /// How often history is saved to the cluster. It is also saved on SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
     checkpoint_interval: Duration,
@@ -138,6 +145,11 @@ impl Run {
                 stale_after: self.stale_after,
                 reservation_lifetime: RESERVATION_LIFETIME,
             },
+            hub: self
+                .hub_kubeconfig
+                .clone()
+                .zip(self.cluster_name.clone())
+                .map(|(kubeconfig, name)| Hub { kubeconfig, name }),
             routing: self.placement.scheduler,
             namespace: self.namespace.clone(),
             candidate: Candidate {

@@ -1,14 +1,18 @@
-//! What a class makes of a pod, or why it leaves the pod as written.
+//! What a class or a tenant makes of a pod, or why they leave the pod as written.
 
 use kube::core::SelectorExt;
 
 use super::State;
 use super::owners::Autoscaler;
+use super::tenants::Tenant;
 use crate::api::mutation::Sizing;
 use crate::api::{FieldError, Mode, PodSummary, Routing};
-use crate::engine::PodFacts;
+use crate::engine::tenancy::FIRST_LIMITS;
+use crate::engine::{ClassTerms, PodFacts};
+use crate::policy::packing::containers::{ClassSize, PodCpu};
 use crate::policy::packing::watchdog::Scheduling;
-use crate::units::Timestamp;
+use crate::policy::tenancy::Resource;
+use crate::units::{Millicores, Timestamp};
 
 /// Why a pod that opted in runs as its author wrote it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +48,11 @@ pub enum Skip {
 }
 
 impl Skip {
+    /// Whether the pod can still be sent to the extender at its own size, for its tenant to admit.
+    pub fn allows_routing(&self) -> bool {
+        !matches!(self, Self::OtherScheduler(_) | Self::NamedNode | Self::SystemPod)
+    }
+
     /// The reason in one word, for metrics and Events.
     pub fn reason(&self) -> &'static str {
         match self {
@@ -103,40 +112,59 @@ impl Hold {
 /// What becomes of a pod that opted in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
-    /// The class that it named.
-    pub class: String,
-    /// Whether that class acts.
+    /// The class that decides; `None` if its tenant does.
+    pub class: Option<String>,
+    /// Whether that acts.
     pub mode: Mode,
     /// Its size, or why it keeps its own.
     pub outcome: Result<Sizing, Skip>,
+    /// Why its class did not size it, if its tenant decides instead.
+    pub passed_over: Option<Skip>,
 }
 
 /// Decides on a pod as its author wrote it; `None` if it has not opted in.
 pub fn decide(state: &State, pod: &PodSummary, routing: Routing) -> Option<Verdict> {
-    let class = state.class_named_for(pod)?;
-    let mode = state.classes.get(class).map_or(Mode::Enforce, |entry| entry.object.spec.mode);
-    Some(Verdict { class: class.to_owned(), mode, outcome: size(state, pod, class, routing) })
+    let of_class = decide_by_class(state, pod, routing);
+    let is_sized = of_class.as_ref().is_some_and(|it| it.mode == Mode::Enforce && it.outcome.is_ok());
+    if is_sized || state.tenants.enforcing(&pod.namespace).is_none() {
+        return of_class;
+    }
+    let size = ClassSize { baseline: None, peak: None, min_request: ClassTerms::default().min_request };
+    let outcome = may_size(state, pod, routing, false).and_then(|()| sized(state, pod, &pod.written, size, None));
+    Some(Verdict { class: None, mode: Mode::Enforce, outcome, passed_over: of_class.and_then(|it| it.outcome.err()) })
 }
 
-fn size(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {
-    let entry = state.classes.get(class).ok_or_else(|| Skip::UnknownClass(class.to_owned()))?;
-    let rules = entry.rules.as_ref().map_err(|error| Skip::InvalidClass(error.clone()))?;
-    let refuse_if = |condition: bool, skip: Skip| if condition { Err(skip) } else { Ok(()) };
+/// The same without a tenant to fall back on.
+pub fn decide_by_class(state: &State, pod: &PodSummary, routing: Routing) -> Option<Verdict> {
+    let class = state.class_named_for(pod)?;
+    let mode = state.classes.get(class).map_or(Mode::Enforce, |entry| entry.object.spec.mode);
+    let outcome = size_by_class(state, pod, class, routing);
+    Some(Verdict { class: Some(class.to_owned()), mode, outcome, passed_over: None })
+}
 
-    let selected = state.namespace_labels.get(&pod.namespace).is_some_and(|labels| rules.namespaces.matches(labels));
-    refuse_if(!selected, Skip::NamespaceNotSelected)?;
-    let facts = state.facts_of(pod);
-    refuse_if(facts.workload.is_none(), Skip::SystemPod)?;
+fn refuse_if(condition: bool, skip: Skip) -> Result<(), Skip> {
+    if condition { Err(skip) } else { Ok(()) }
+}
+
+fn may_size(state: &State, pod: &PodSummary, routing: Routing, has_own_label: bool) -> Result<(), Skip> {
+    refuse_if(state.owners.workload_of(pod).is_none(), Skip::SystemPod)?;
     refuse_if(pod.node.is_some(), Skip::NamedNode)?;
     let scheduler = pod.scheduler.as_deref();
     refuse_if(!routing.can_take_from(scheduler), Skip::OtherScheduler(scheduler.unwrap_or_default().to_owned()))?;
     refuse_if(!state.owners.knows_all_above(pod), Skip::UnknownOwner)?;
     match state.owners.autoscaler_of(pod) {
-        Some(Autoscaler::Horizontal(name)) => return Err(Skip::HorizontalAutoscaler(name.clone())),
-        Some(Autoscaler::Vertical(name)) => return Err(Skip::VerticalAutoscaler(name.clone())),
-        None => {}
+        Some(Autoscaler::Horizontal(name)) => Err(Skip::HorizontalAutoscaler(name.clone())),
+        Some(Autoscaler::Vertical(name)) => Err(Skip::VerticalAutoscaler(name.clone())),
+        None => refuse_if(pod.written.is_guaranteed() && !has_own_label, Skip::Guaranteed),
     }
-    refuse_if(pod.written.is_guaranteed() && pod.class_label.is_none(), Skip::Guaranteed)?;
+}
+
+fn size_by_class(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {
+    let entry = state.classes.get(class).ok_or_else(|| Skip::UnknownClass(class.to_owned()))?;
+    let rules = entry.rules.as_ref().map_err(|error| Skip::InvalidClass(error.clone()))?;
+    let selected = state.namespace_labels.get(&pod.namespace).is_some_and(|labels| rules.namespaces.matches(labels));
+    refuse_if(!selected, Skip::NamespaceNotSelected)?;
+    may_size(state, pod, routing, pod.class_label.is_some())?;
 
     let mut written = pod.written.clone();
     for (container, name) in written.containers.iter_mut().zip(&pod.container_names) {
@@ -144,9 +172,30 @@ fn size(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Resul
     }
     refuse_if(written.containers.iter().all(|container| container.excluded || !container.lasting), Skip::AllExcluded)?;
     // The class's peak takes the place of the pod's own limit, so that one must not cap what is expected.
+    let facts = state.facts_of(pod);
     let limit = facts.limit.filter(|_| rules.size.peak.is_none());
     let expected = state.engine.expected_usage(&PodFacts { limit, ..facts }).map(|usage| usage - pod.overhead);
-    let size = written.within(state.quota_in(&pod.namespace), rules.size);
-    let cpu = written.sized(size, expected, state.limit_ranges_in(&pod.namespace)).ok_or(Skip::LimitRange)?;
-    Ok(Sizing { baseline: written.baseline(size), cpu, nodes: rules.nodes.clone() })
+    Ok(Sizing { nodes: rules.nodes.clone(), ..sized(state, pod, &written, rules.size, expected)? })
+}
+
+/// A tenant gives a pod its first limit as it is bound. What cannot be resized then or later gets one here.
+fn sized(
+    state: &State,
+    pod: &PodSummary,
+    written: &PodCpu,
+    size: ClassSize,
+    expected: Option<Millicores>,
+) -> Result<Sizing, Skip> {
+    let rules = state.tenants.enforcing(&pod.namespace).and_then(Tenant::enforced);
+    let bought = |resource| rules.and_then(|rules| rules.bought.bound(resource));
+    let (mut size, ranges) =
+        (written.within(state.quota_in(&pod.namespace), size), state.limit_ranges_in(&pod.namespace));
+    let for_life =
+        bought(Resource::CpuLimit).map(|it| Millicores::saturating(it / FIRST_LIMITS).max(written.baseline(size)));
+    size.peak = size.peak.or(for_life.filter(|_| pod.holdings.is_rigid && written.limit().is_none()));
+    // A pod with a reservation must land where there is room for that.
+    let expected = expected.filter(|_| bought(Resource::CpuReservation).is_none());
+    let mut cpu = written.sized(size, expected, ranges).ok_or(Skip::LimitRange)?;
+    for_life.into_iter().for_each(|limit| cpu.limit_init_containers(limit, ranges));
+    Ok(Sizing { baseline: written.baseline(size), cpu, nodes: Vec::new() })
 }

@@ -3,12 +3,12 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams, PatchParams, PostParams, Preconditions};
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::api::FIELD_MANAGER;
+use crate::api::{FIELD_MANAGER, NUDGED_ANNOTATION};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE: u32 = 500;
@@ -54,6 +54,18 @@ pub async fn list<K: Clone + DeserializeOwned + Debug, T>(
             return Ok(kept);
         }
     }
+}
+
+/// Sets an annotation on this very pod.
+pub async fn annotate(client: &kube::Client, pod: &ObjectReference, key: &str, value: String) -> anyhow::Result<()> {
+    let patch = Patch::Merge(serde_json::json!({"metadata": {"uid": pod.uid, "annotations": {key: value}}}));
+    let pods: Api<Pod> = Api::namespaced(client.clone(), pod.namespace.as_deref().unwrap_or_default());
+    promptly(pods.patch_metadata(pod.name.as_deref().unwrap_or_default(), &as_plimsoll(), &patch)).await.map(drop)
+}
+
+/// Any change to a waiting pod makes the scheduler try it again.
+pub async fn nudge(client: &kube::Client, pod: &ObjectReference) -> anyhow::Result<()> {
+    annotate(client, pod, NUDGED_ANNOTATION, jiff::Timestamp::now().to_string()).await
 }
 
 /// Asks the Eviction API to remove this very pod.

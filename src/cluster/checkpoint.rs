@@ -18,8 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Name;
 use crate::engine::scaling::Learned;
+use crate::engine::tenancy::Appetites;
 use crate::engine::{Accounts, Snapshot};
 use crate::policy::credits::Account;
+use crate::policy::tenancy::Appetite;
 use crate::units::Timestamp;
 
 const MANIFEST_KEY: &str = "manifest.json";
@@ -45,6 +47,11 @@ impl Stored for Snapshot {
 impl Stored for Accounts {
     const NAME: &str = "plimsoll-credits";
     const VERSION: u32 = Account::VERSION;
+}
+
+impl Stored for Appetites {
+    const NAME: &str = "plimsoll-tenants";
+    const VERSION: u32 = Appetite::VERSION;
 }
 
 /// What has been learned of each scaling target.

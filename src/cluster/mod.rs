@@ -5,6 +5,7 @@
 //! `leadership` which replica acts.
 
 pub mod admission;
+mod appetites;
 mod calls;
 pub mod checkpoint;
 mod events;
@@ -15,12 +16,13 @@ mod running;
 mod scaled;
 pub mod secrets;
 mod state;
+pub mod tenants;
 pub mod usage;
 pub mod watches;
 
 use std::time::{Duration, Instant, SystemTime};
 
-pub use calls::{as_plimsoll, evict, list, promptly, with_timeouts};
+pub use calls::{annotate, as_plimsoll, evict, list, nudge, promptly, with_timeouts};
 pub use events::{Announcer, pod_reference};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -68,6 +70,8 @@ pub struct Setup {
     pub routing: Routing,
     /// How long that scheduler may leave pods unanswered.
     pub stall_after: Duration,
+    /// How long a reading of a pod stays fresh.
+    pub stale_after: Duration,
 }
 
 /// What every part of the operator shares.
@@ -107,7 +111,8 @@ struct PodWatch {
 impl Cluster {
     /// A cluster of which nothing has been listed yet.
     pub fn new(client: kube::Client, setup: Setup, metrics: Metrics, clock: Clock, engine: Engine) -> Self {
-        let Setup { namespace, routing, stall_after } = setup;
+        let Setup { namespace, routing, stall_after, stale_after } = setup;
+        let tenants = tenants::Tenants::new(&namespace, routing, stale_after);
         Self {
             namespace,
             routing,
@@ -118,7 +123,7 @@ impl Cluster {
             clock,
             class_changed: Notify::new(),
             scaling_changed: Notify::new(),
-            state: Mutex::new(State::new(engine, Watchdog::new(stall_after, routing == Routing::Default))),
+            state: Mutex::new(State::new(engine, Watchdog::new(stall_after, routing == Routing::Default), tenants)),
             pod_watch: watch::Sender::default(),
         }
     }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::owners::Owners;
 use super::scaled::Scaled;
+use super::tenants::Tenants;
 use crate::api::report::KubeletFault;
 use crate::api::{BurstablePodClass, CLASS_LABEL, ClassRules, Door, FieldError, NO_CLASS, PodSummary, cpu_in};
 use crate::engine::{Engine, NodeSize, PodFacts, PodId};
@@ -37,13 +38,15 @@ pub struct State {
     pub pods: FxHashMap<String, PodSummary>,
     /// What scaling needs.
     pub scaled: Scaled,
+    /// The tenants.
+    pub tenants: Tenants,
     /// The UIDs of the pods on each node that has any.
     pub residents: FxHashMap<String, FxHashSet<String>>,
     /// What each node asks of its pods.
     pub doors: FxHashMap<String, Door>,
     /// The pods that other schedulers may be about to bind.
     pub traffic: Traffic,
-    /// Counts the changes to classes and autoscalers, after which any pod may need another size.
+    /// Counts the changes to classes, tenants, LimitRanges and autoscalers, after which any pod may need another size.
     pub revision: u64,
     /// Whether the pause switch is on.
     pub is_paused: bool,
@@ -71,8 +74,9 @@ pub struct State {
 }
 
 impl State {
-    pub(super) fn new(engine: Engine, watchdog: Watchdog) -> Self {
+    pub(super) fn new(engine: Engine, watchdog: Watchdog, tenants: Tenants) -> Self {
         Self {
+            tenants,
             engine,
             classes: BTreeMap::new(),
             pods: FxHashMap::default(),
@@ -126,7 +130,7 @@ impl State {
         };
         PodFacts {
             workload: self.owners.workload_of(pod),
-            class: pod.sized_by.as_deref().or_else(|| self.class_named_for(pod)).map(str::to_owned),
+            class: if pod.is_sized { pod.sized_by.clone() } else { self.class_named_for(pod).map(str::to_owned) },
             managed: pod.routed,
             baseline: pod.baseline,
             request,
@@ -160,10 +164,12 @@ impl State {
         }
         self.pods.insert(uid.to_owned(), pod);
         self.update_conduct(uid);
+        self.seat(uid);
     }
 
     pub(super) fn remove_pod(&mut self, uid: &str) {
         if let Some(pod) = self.pods.remove(uid) {
+            self.tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.remove_member(uid));
             let node = pod.node.unwrap_or_default();
             if self.residents.get_mut(&node).is_some_and(|residents| residents.remove(uid) && residents.is_empty()) {
                 self.residents.remove(&node);
@@ -183,6 +189,8 @@ impl State {
             self.engine.set_pod(&uid, self.facts_of(pod), None);
             if !self.owners.knows_all_above(pod) {
                 self.awaiting_owners.insert(uid);
+            } else {
+                self.seat(&uid);
             }
         }
     }

@@ -9,10 +9,11 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
 use super::Cluster;
+use super::appetites::AppetiteReader;
 use crate::api::report::KubeletFault;
-use crate::sources::kubelet::{Counters, FetchError, Kubelets, Usage};
+use crate::sources::kubelet::{Counters, FetchError, Kubelets, Page, Usage};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// A rate needs two samples, and until then a node is packed by baselines. So a new reader asks this often.
 const FIRST_INTERVAL: Duration = Duration::from_secs(2);
 /// A kubelet renews its samples every 10 s, or up to twice that.
@@ -48,20 +49,23 @@ async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: 
     let (mut counters, early) = (Counters::default(), interval.min(FIRST_INTERVAL));
     tokio::time::sleep(offset(early)).await;
     for _ in 0..FIRST_READINGS {
-        if read_once(&cluster, &kubelets, (&node, &address), &mut counters).await {
+        if read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.is_some() {
             break;
         }
         tokio::time::sleep(early).await;
     }
-    let mut due = Instant::now() + offset(interval);
+    let (mut due, mut appetites) = (Instant::now() + offset(interval), AppetiteReader::default());
+    let mut latest = None;
+    appetites.read(&cluster, &kubelets, (&node, &address), None).await;
     loop {
         // A node that may be overloaded, or whose pod may be spending its last credit, cannot wait for its turn.
         tokio::time::sleep_until(due.min(Instant::now() + CLOSE_INTERVAL)).await;
         let is_due = Instant::now() >= due;
         if is_due || needs_close_watch(&cluster, &node) {
-            read_once(&cluster, &kubelets, (&node, &address), &mut counters).await;
+            latest = read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.or(latest);
         }
         if is_due {
+            appetites.read(&cluster, &kubelets, (&node, &address), latest.take()).await;
             due = (due + interval).max(Instant::now());
         }
     }
@@ -72,17 +76,18 @@ fn needs_close_watch(cluster: &Cluster, node: &str) -> bool {
     engine.node_id(node).is_some_and(|node| engine.needs_close_watch(node))
 }
 
-/// Returns whether there was new usage.
+/// Returns the usage, if there was any that is new.
 async fn read_once(
     cluster: &Cluster,
     kubelets: &Kubelets,
     (node, address): (&str, &str),
     counters: &mut Counters,
-) -> bool {
-    let page = kubelets.fetch(address, TIMEOUT).await.map_err(anyhow::Error::from);
-    let (outcome, fault) = match page.and_then(|page| Ok(counters.read(&page)?)) {
+) -> Option<Usage> {
+    let page = kubelets.fetch(address, Page::Resource, TIMEOUT).await.map_err(anyhow::Error::from);
+    let usage = page.and_then(|page| Ok(counters.read(&page)?));
+    let (outcome, fault) = match &usage {
         Ok(Some(usage)) => {
-            report(cluster, node, &usage);
+            report(cluster, node, usage);
             ("Fresh", None)
         }
         Ok(None) => ("NothingNew", None),
@@ -105,7 +110,7 @@ async fn read_once(
         _ => {}
     }
     cluster.metrics.scrapes.with_label_values(&[outcome]).inc();
-    outcome == "Fresh"
+    usage.ok()?
 }
 
 fn report(cluster: &Cluster, node: &str, usage: &Usage) {

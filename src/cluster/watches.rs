@@ -21,6 +21,7 @@ use serde::de::DeserializeOwned;
 use super::owners::{Autoscaler, resized_by, scaled_by_utilisation};
 use super::{Cluster, Hpa, State, pod_reference, writer_of};
 use crate::api::target::ScalingTarget;
+use crate::api::tenant::TenantCapacity;
 use crate::api::{
     BurstablePodClass, Owner, PAUSE_SWITCH, PodSummary, Replica, SKIPPED_ANNOTATION, course, has_finished,
     limit_ranges, progress, quota,
@@ -78,9 +79,22 @@ pub async fn run(cluster: Arc<Cluster>) {
                 Some(namespace) => state.namespace_labels.insert(key.name.to_owned(), namespace.labels().clone()),
                 None => state.namespace_labels.remove(key.name),
             };
+            state.assign_namespaces(vec![key.name.to_owned()]);
         }),
+        follow(
+            cluster,
+            Api::all(cluster.client.clone()),
+            Watch::Optional,
+            |state, key, tenant: Option<DeserializeGuard<TenantCapacity>>| match tenant {
+                Some(DeserializeGuard(Err(error))) => tracing::warn!(key.name, %error, "cannot read a tenant"),
+                Some(DeserializeGuard(Ok(tenant))) => state.set_tenant(key.name, Some(tenant)),
+                None => state.set_tenant(key.name, None),
+            },
+        )
+        .boxed(),
         follow_all(cluster, |state, key, range: Option<LimitRange>| {
-            key.file(&mut state.limit_ranges, range.as_ref().map(limit_ranges))
+            key.file(&mut state.limit_ranges, range.as_ref().map(limit_ranges));
+            state.revision += 1;
         }),
         follow_all(cluster, |state, key, object: Option<ResourceQuota>| {
             key.file(&mut state.quotas, object.as_ref().map(quota))

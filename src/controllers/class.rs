@@ -10,7 +10,7 @@ use kube::{Api, Resource, ResourceExt};
 
 use super::conditions::{self, Finding};
 use crate::api::{BurstablePodClass, ClassStatus, Mode, PodSummary, Routing};
-use crate::cluster::admission::{Hold, Verdict, decide};
+use crate::cluster::admission::{Hold, Verdict, decide_by_class};
 use crate::cluster::{ClassEntry, Cluster, State};
 use crate::units::{Millicores, Timestamp};
 
@@ -19,12 +19,9 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
     cluster.synced().await;
     let api: Api<BurstablePodClass> = Api::all(cluster.client.clone());
     loop {
-        let outdated = outdated_statuses(&cluster.state(), cluster.routing, cluster.clock.now());
-        let autoscaled = {
-            let state = cluster.state();
-            state.pods.values().filter(|pod| pod.sized_by.is_some() && state.has_autoscaler(pod)).count()
-        };
-        cluster.metrics.autoscaled_pods.set(autoscaled as i64);
+        let totals = totals_by_class(&cluster.state(), cluster.routing);
+        let outdated = outdated_statuses(&cluster.state(), &totals, cluster.routing, cluster.clock.now());
+        cluster.metrics.autoscaled_pods.set(totals.values().map(|it| it.autoscaled).sum());
         for (class, status) in outdated {
             let patch = Patch::Merge(serde_json::json!({ "status": status }));
             match api.patch_status(&class.name_any(), &PatchParams::default(), &patch).await {
@@ -51,8 +48,7 @@ struct Totals {
     requested: Millicores,
 }
 
-fn outdated_statuses(state: &State, routing: Routing, now: Timestamp) -> Vec<(BurstablePodClass, ClassStatus)> {
-    let (stale, hold) = (state.engine.stale_nodes(), Hold::of(state, routing, now));
+fn totals_by_class(state: &State, routing: Routing) -> BTreeMap<String, Totals> {
     let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
     for pod in state.pods.values() {
         let Some(class) = pod.sized_by.as_deref().or_else(|| state.class_named_for(pod)) else { continue };
@@ -67,6 +63,16 @@ fn outdated_statuses(state: &State, routing: Routing, now: Timestamp) -> Vec<(Bu
             None => totals.skipped += 1,
         }
     }
+    totals.into_iter().map(|(class, totals)| (class.to_owned(), totals)).collect()
+}
+
+fn outdated_statuses(
+    state: &State,
+    totals: &BTreeMap<String, Totals>,
+    routing: Routing,
+    now: Timestamp,
+) -> Vec<(BurstablePodClass, ClassStatus)> {
+    let (stale, hold) = (state.engine.stale_nodes(), Hold::of(state, routing, now));
     let statuses = state.classes.iter().map(|(name, entry)| {
         (&entry.object, status(entry, totals.get(name.as_str()).copied().unwrap_or_default(), &stale, hold))
     });
@@ -82,7 +88,7 @@ fn request_under_class(state: &State, pod: &PodSummary, class: &str, routing: Ro
         return Some(pod.request);
     }
     state.classes.get(class).filter(|entry| entry.object.spec.mode == Mode::Observe)?;
-    let Verdict { outcome, .. } = decide(state, &PodSummary { node: None, ..pod.clone() }, routing)?;
+    let Verdict { outcome, .. } = decide_by_class(state, &PodSummary { node: None, ..pod.clone() }, routing)?;
     Some(outcome.ok()?.cpu.request())
 }
 

@@ -5,3 +5,4 @@ mod conditions;
 pub mod report;
 pub mod resizer;
 pub mod target;
+pub mod tenant;

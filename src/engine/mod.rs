@@ -2,7 +2,8 @@
 //!
 //! It holds nodes, the pods on them or reserved for them, and each workload's history. Callers report changes
 //! (this file) and usage (`learning`), move time on, and ask where a pod may go (`placement`) and what it should
-//! request (`sizing`) as it runs (`tending`). `snapshot` is what outlives a restart. `scaling` is an engine of its own, one per target.
+//! request (`sizing`) as it runs (`tending`). `snapshot` is what outlives a restart. `scaling` and `tenancy` are
+//! engines of their own, one for each target or tenant.
 
 mod facts;
 mod learning;
@@ -11,6 +12,7 @@ pub mod scaling;
 mod sizing;
 mod snapshot;
 mod state;
+pub mod tenancy;
 mod tending;
 #[cfg(test)]
 mod tests;

@@ -156,6 +156,17 @@ impl Engine {
         nodes.iter().map(|node| applicant.preference(self.view(*node))).collect()
     }
 
+    /// The same for a pod that may come to use `limit`.
+    pub fn prioritize_for_growth(&mut self, pod: &PodFacts, limit: Millicores, nodes: &[NodeId]) -> Vec<Preference> {
+        let preferences = self.prioritize(pod, nodes);
+        let with_room = |(node, preference): (&NodeId, Preference)| {
+            let room =
+                self.view(*node).map_or(0.0, |it| SATURATED * it.size.capacity.usage() - it.outlook.busy_level());
+            preference.short_of(limit.usage() - room)
+        };
+        nodes.iter().zip(preferences).map(with_room).collect()
+    }
+
     /// Judges each node for a pod as it would be once some victims had left it.
     pub fn filter_without(&self, pod: &PodFacts, victims: &[(NodeId, Vec<PodId>)]) -> Vec<Assessment> {
         let applicant = self.applicant(pod);

@@ -22,7 +22,7 @@ impl Engine {
         let Some(pod) = self.pods.get_mut(pod) else { return };
         pod.conduct = conduct;
         if !conduct.is_resizable {
-            (pod.hold, pod.part) = (None, None);
+            (pod.hold, pod.part, pod.last_part) = (None, None, None);
         }
     }
 

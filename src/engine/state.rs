@@ -147,6 +147,8 @@ pub(super) struct Pod {
     pub hold: Option<Millicores>,
     /// What it should request, if that is to change.
     pub part: Option<Millicores>,
+    /// The last part of its node's busy level that it was given.
+    pub last_part: Option<Millicores>,
 }
 
 impl Pod {
@@ -163,6 +165,7 @@ impl Pod {
             account: None,
             hold: None,
             part: None,
+            last_part: None,
         }
     }
 

@@ -7,7 +7,7 @@ use super::state::{Node, Pod};
 use super::{Engine, NodeId, PodId};
 use crate::policy::credits::{Account, CreditTerms, Meter};
 use crate::policy::packing::relief::{self, Runner};
-use crate::policy::packing::resizing::{Bounds, Goal};
+use crate::policy::packing::resizing::Bounds;
 use crate::units::Millicores;
 
 /// Overload persists if it shows in this many readings on end.
@@ -79,7 +79,7 @@ impl Engine {
             self.nodes[id].next_review = self.now + self.hour();
             self.nodes[id].pods.clone().into_iter().for_each(|pod| self.pods[pod].part = None);
             for (pod, request) in self.resizes(id) {
-                self.pods[pod].part = Some(request);
+                (self.pods[pod].part, self.pods[pod].last_part) = (Some(request), Some(request));
             }
         }
     }
@@ -147,8 +147,8 @@ impl Engine {
         node.forget_view();
     }
 
-    /// The size that a pod should have.
-    pub fn goal(&self, pod: PodId) -> Goal {
+    /// What bounds a pod's size, apart from its tenant.
+    pub fn bounds(&self, pod: PodId) -> Bounds {
         let bounds = |pod: &Pod| Bounds {
             peak: pod.facts.limit,
             credit_limit: pod.is_out_of_credit().then_some(pod.facts.baseline),
@@ -156,8 +156,20 @@ impl Engine {
             part: pod.part,
             least_request: self.terms_of(&pod.facts).min_request,
             most_request: pod.conduct.most_request,
+            ..Bounds::default()
         };
-        self.pods.get(pod).map(bounds).unwrap_or_default().goal()
+        self.pods.get(pod).map(bounds).unwrap_or_default()
+    }
+
+    /// The last part of its node's busy level that a pod was given. Its request has stayed near that since.
+    pub fn last_part(&self, pod: PodId) -> Option<Millicores> {
+        self.pods.get(pod)?.last_part
+    }
+
+    /// The CPU that nothing uses on a node with fresh data.
+    pub fn idle(&self, node: NodeId) -> Option<f32> {
+        let node = self.nodes.get(node).filter(|node| self.is_fresh(node))?;
+        Some((node.size?.capacity.usage() - node.heat.usage).max(0.0))
     }
 
     /// Whether a pod's limit is down for want of credit.

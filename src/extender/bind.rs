@@ -9,16 +9,35 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
 use super::wire::{BindCall, BindReply, Failure};
-use super::{Extender, showing};
-use crate::api::{BIND_PATH, PLACED_ANNOTATION, PodSummary};
+use super::{Extender, holding, showing};
+use crate::api::{BIND_PATH, PLACED_ANNOTATION, PodSummary, Sizes};
 use crate::cluster::{State, pod_reference};
+use crate::engine::tenancy::Wait;
 use crate::engine::{Assessment, PodId, ReserveError};
-use crate::units::Timestamp;
+use crate::policy::tenancy::Resource;
+use crate::units::{Millicores, Timestamp};
 
 /// How long to wait for the watch to report a pod that the scheduler has already seen.
 const WATCH_PATIENCE: Duration = Duration::from_millis(400);
 /// The scheduler gives up after a second and hands the pod's room to others, so no binding may be sent later.
 pub const DEADLINE: Duration = Duration::from_millis(900);
+
+/// The room that a pod has been given.
+struct Reserved {
+    pod: PodId,
+    assessment: Assessment,
+    /// The limit that its tenant lets it start with, if that is not the one it has.
+    first_limit: Option<Millicores>,
+}
+
+/// Why it has been given none.
+#[derive(Debug, thiserror::Error)]
+enum Denial {
+    #[error(transparent)]
+    Node(#[from] ReserveError),
+    #[error("{}", holding::reason(*.0))]
+    Tenant(Wait),
+}
 
 impl Extender {
     pub(super) async fn bind(self: Arc<Self>, call: BindCall) -> Result<BindReply, Failure> {
@@ -32,8 +51,12 @@ impl Extender {
     }
 
     async fn reserve_and_bind(&self, call: &BindCall) -> (&'static str, Result<(), String>) {
-        let is_settled =
-            |result: &Result<_, _>| !matches!(result, Err(ReserveError::UnknownPod | ReserveError::Contested));
+        let is_settled = |result: &Result<_, _>| {
+            !matches!(
+                result,
+                Err(Denial::Node(ReserveError::UnknownPod | ReserveError::Contested) | Denial::Tenant(Wait::Room))
+            )
+        };
         let (about, has_waited) = (
             pod_reference(&call.pod_namespace, &call.pod_name, &call.pod_uid),
             self.waiting.note_binding(&call.pod_uid),
@@ -43,21 +66,23 @@ impl Extender {
             .cluster
             .once_caught_up(WATCH_PATIENCE, |state| reserve(state, call, asked, self.cluster.clock.now()), is_settled)
             .await;
-        let (pod, assessment) = match reserved {
+        let Reserved { pod, assessment, first_limit } = match reserved {
             Ok(reserved) => reserved,
-            Err(error @ ReserveError::UnknownPod) => return ("Unknown", Err(error.to_string())),
+            Err(error @ Denial::Node(ReserveError::UnknownPod)) => return ("Unknown", Err(error.to_string())),
             Err(error) => return ("Refused", Err(error.to_string())),
         };
         // It may have been raised for a node autoscaler to see, and no kubelet must get it at that size.
         let is_raised = self.cluster.state().pods.get(&call.pod_uid).is_some_and(PodSummary::was_raised);
-        let version = match OptionFuture::from(
-            (has_waited || is_raised).then(|| showing::set_request(&self.cluster, &about, None)),
-        )
-        .await
-        {
+        let proper = |pod: &PodSummary, sizes: &Sizes| match first_limit {
+            Some(limit) => self.cluster.state().at_first_limit(pod, limit),
+            None => Some(sizes.as_admitted()),
+        };
+        let needs_size = has_waited || is_raised || first_limit.is_some();
+        let resizing = needs_size.then(|| showing::resize_waiting(&self.cluster, &about, proper));
+        let version = match OptionFuture::from(resizing).await {
             Some(Err(error)) => {
                 self.cluster.state().engine.release(pod);
-                return ("Failed", Err(format!("the pod cannot be given its own size back: {error}")));
+                return ("Failed", Err(format!("the pod cannot be given its proper size: {error}")));
             }
             proper => proper.and_then(|proper| proper.ok()?.metadata.resource_version),
         };
@@ -118,12 +143,7 @@ impl Extender {
     }
 }
 
-fn reserve(
-    state: &mut State,
-    call: &BindCall,
-    asked: Timestamp,
-    now: Timestamp,
-) -> Result<(PodId, Assessment), ReserveError> {
+fn reserve(state: &mut State, call: &BindCall, asked: Timestamp, now: Timestamp) -> Result<Reserved, Denial> {
     // A pod that did not opt in is not ours to bind, whoever asks.
     let named = state.pods.get(&call.pod_uid).filter(|pod| pod.routed && pod.name == call.pod_name);
     let known = named.filter(|pod| pod.namespace == call.pod_namespace).and(state.engine.pod_id(&call.pod_uid));
@@ -135,7 +155,13 @@ fn reserve(
         && state.engine.allocatable(node).0 > 0
         && state.engine.pod_facts(pod).is_some_and(|facts| facts.request > room)
     {
-        return Err(ReserveError::Contested);
+        return Err(ReserveError::Contested.into());
     }
-    Ok((pod, state.engine.reserve(pod, node)?))
+    let limit = holding::admit(state, &call.pod_namespace, &call.pod_uid, now).map_err(Denial::Tenant)?;
+    let assessment = state.engine.reserve(pod, node)?;
+    let first_limit = limit.zip(state.tenants.pool_of(&call.pod_namespace)).and_then(|(limit, pool)| {
+        pool.claim(&call.pod_uid, limit, now);
+        pool.budget.bound(Resource::CpuLimit).and(pool.member(&call.pod_uid)?.ceiling).and(Some(limit))
+    });
+    Ok(Reserved { pod, assessment, first_limit })
 }

@@ -6,6 +6,7 @@
 pub mod authority;
 mod bind;
 pub mod configuration;
+mod holding;
 mod showing;
 mod verbs;
 mod waiting;
@@ -20,6 +21,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::{MethodRouter, post};
 pub use bind::DEADLINE as BIND_DEADLINE;
+use holding::HeldPods;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use waiting::WaitingPods;
@@ -35,18 +37,19 @@ pub const MOST_BODY_BYTES: usize = 16 << 20;
 pub struct Extender {
     cluster: Arc<Cluster>,
     waiting: WaitingPods,
+    held: HeldPods,
 }
 
 impl Extender {
     /// An extender with nobody waiting.
     pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
-        Arc::new(Self { cluster, waiting: WaitingPods::default() })
+        Arc::new(Self { cluster, waiting: WaitingPods::default(), held: HeldPods::default() })
     }
 
     /// The four verbs.
     pub fn router(self: Arc<Self>) -> Router {
         Router::new()
-            .route(FILTER_PATH, verb("filter", async |this: Arc<Self>, call| this.filter(&call)))
+            .route(FILTER_PATH, verb("filter", async |this: Arc<Self>, call| this.filter(&call).await))
             .route("/prioritize", verb("prioritize", async |this: Arc<Self>, call| this.prioritize(&call)))
             .route("/preempt", verb("preempt", async |this: Arc<Self>, call| this.preempt(call)))
             .route(BIND_PATH, verb("bind", Self::bind))
@@ -56,7 +59,7 @@ impl Extender {
 
     /// Sends waiting pods back to the scheduler when they would fit, for ever.
     pub async fn nudge_waiting_pods(self: Arc<Self>) {
-        self.waiting.run(&self.cluster).await;
+        tokio::join!(self.waiting.run(&self.cluster), self.held.run(&self.cluster));
     }
 }
 

@@ -6,10 +6,11 @@
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::{Api, ResourceExt};
 
-use crate::api::PodSummary;
+use crate::api::{PodSummary, Sizes};
 use crate::cluster::resizing::{ResizeError, Resizes};
 use crate::cluster::{Cluster, State};
 use crate::engine::NodeId;
+use crate::policy::packing::containers::PodCpu;
 use crate::units::Millicores;
 
 /// The request at which a pod fits none of these nodes; `None` if it would not fit a new one of them either.
@@ -20,19 +21,30 @@ pub fn request_to_show(state: &State, refusing: &[NodeId]) -> Option<Millicores>
 }
 
 /// Sets a waiting pod's request, or with `None` gives it the size that admission did. Returns the pod as it then is.
-///
-/// The write is conditional, so it cannot land on a pod that has just been bound.
 pub async fn set_request(
     cluster: &Cluster,
     pod: &ObjectReference,
     request: Option<Millicores>,
 ) -> Result<Pod, ResizeError> {
+    resize_waiting(cluster, pod, |pod, sizes| match request {
+        Some(request) => sizes.admitted.raised_to(request - pod.overhead),
+        None => Some(sizes.as_admitted()),
+    })
+    .await
+}
+
+/// Resizes a pod if it can be and has no node. The write is conditional, so it cannot land on one that has just been bound.
+pub async fn resize_waiting(
+    cluster: &Cluster,
+    pod: &ObjectReference,
+    size: impl FnOnce(&PodSummary, &Sizes) -> Option<PodCpu>,
+) -> Result<Pod, ResizeError> {
     let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), pod.namespace.as_deref().unwrap_or_default());
     let found = pods.get_opt(pod.name.as_deref().unwrap_or_default()).await?;
     let pod = found.filter(|found| found.uid() == pod.uid).ok_or(ResizeError::Gone)?;
-    let PodSummary { sizes, node, overhead, .. } = PodSummary::of(&pod);
-    let Some(sizes) = sizes.filter(|_| node.is_none()) else { return Ok(pod) };
-    let cpu = request.map_or_else(|| Some(sizes.as_admitted()), |request| sizes.admitted.raised_to(request - overhead));
-    let cpu = cpu.ok_or_else(|| ResizeError::Refused("no container has a request to raise".to_owned()))?;
+    let summary = PodSummary::of(&pod);
+    let Some(sizes) = summary.sizes.as_ref().filter(|_| summary.node.is_none()) else { return Ok(pod) };
+    let cpu =
+        size(&summary, sizes).ok_or_else(|| ResizeError::Refused("no container can take that size".to_owned()))?;
     Resizes::near(&cluster.client, &pod).ask_if_unchanged(&pod, &cpu).await
 }

@@ -1,8 +1,11 @@
 //! The verbs that are answered from memory.
 
-use super::Extender;
+use k8s_openapi::api::core::v1::Pod;
+
 use super::wire::{Failure, FilterReply, HostScore, NodesCall, PreemptCall, PreemptReply, Victims};
+use super::{Extender, holding};
 use crate::api::PodSummary;
+use crate::engine::tenancy::Wait;
 use crate::engine::{Engine, NodeId};
 use crate::policy::packing::scores;
 
@@ -11,9 +14,18 @@ fn node_ids(engine: &Engine, names: &[String]) -> Vec<NodeId> {
     names.iter().map(|name| engine.node_id(name).unwrap_or_default()).collect()
 }
 
+fn uid_of(pod: &Pod) -> &str {
+    pod.metadata.uid.as_deref().unwrap_or_default()
+}
+
 impl Extender {
-    pub(super) fn filter(&self, call: &NodesCall) -> Result<FilterReply, Failure> {
+    pub(super) async fn filter(&self, call: &NodesCall) -> Result<FilterReply, Failure> {
         let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
+        if let Some(wait) = self.held.check(&self.cluster, uid_of(&call.pod), &pod).await {
+            let failed_and_unresolvable_nodes =
+                names.iter().map(|name| (name.clone(), holding::reason(wait))).collect();
+            return Ok(FilterReply { failed_and_unresolvable_nodes, ..FilterReply::default() });
+        }
         let assessments = {
             let mut state = self.cluster.state();
             let (facts, nodes) = (state.facts_of(&pod), node_ids(&state.engine, names));
@@ -39,7 +51,11 @@ impl Extender {
         let mut nodes: Vec<(NodeId, &String)> = node_ids(&state.engine, names).into_iter().zip(names).collect();
         nodes.sort_unstable_by_key(|(id, _)| *id);
         let (facts, (ids, names)): (_, (Vec<_>, Vec<_>)) = (state.facts_of(&pod), nodes.into_iter().unzip());
-        let preferences = state.engine.prioritize(&facts, &ids);
+        let tenant = state.tenants.enforcing(&pod.namespace);
+        let preferences = match tenant.and_then(|tenant| tenant.pool.fair_limit(uid_of(&call.pod))) {
+            Some(limit) => state.engine.prioritize_for_growth(&facts, limit, &ids),
+            None => state.engine.prioritize(&facts, &ids),
+        };
         drop(state);
         let scored = names.into_iter().zip(scores(&preferences));
         Ok(scored.map(|(host, score)| HostScore { host: host.clone(), score }).collect())
@@ -47,11 +63,13 @@ impl Extender {
 
     /// Keeps the nodes where evicting the victims would really let the pod in, on its author's own request.
     pub(super) fn preempt(&self, call: PreemptCall) -> Result<PreemptReply, Failure> {
-        let (pod, mut candidates) = (PodSummary::of(&call.pod), call.victims()?);
-        if pod.was_raised() {
+        let (pod, uid) = (PodSummary::of(&call.pod), uid_of(&call.pod).to_owned());
+        let mut candidates = call.victims()?;
+        let mut state = self.cluster.state();
+        let admitted = holding::admit(&mut state, &pod.namespace, &uid, self.cluster.clock.now());
+        if pod.was_raised() || matches!(admitted, Err(Wait::Lacks(_))) {
             candidates.clear();
         }
-        let state = self.cluster.state();
         let engine = &state.engine;
         let ids = |(node, victims): (&String, &Victims)| {
             let victims = victims.pods.iter().flatten().filter_map(|victim| engine.pod_id(&victim.uid));

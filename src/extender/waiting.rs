@@ -6,15 +6,13 @@
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::Api;
-use kube::api::{Patch, PatchParams};
+use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::showing;
-use crate::api::{NUDGED_ANNOTATION, PodSummary};
-use crate::cluster::{Cluster, State, pod_reference};
+use crate::api::PodSummary;
+use crate::cluster::{Cluster, State, nudge, pod_reference};
 use crate::engine::{Assessment, NodeId, Refusal};
 use crate::units::Millicores;
 
@@ -134,7 +132,7 @@ impl WaitingPods {
 
     async fn take(&self, cluster: &Cluster, pod: ObjectReference, step: Step) {
         let outcome = match step {
-            Step::Wake { is_raised: false } => nudge(cluster, &pod).await,
+            Step::Wake { is_raised: false } => nudge(&cluster.client, &pod).await,
             Step::Wake { is_raised: true } => {
                 showing::set_request(cluster, &pod, None).await.map(drop).map_err(Into::into)
             }
@@ -171,8 +169,8 @@ impl Waiting {
         fresh_nodes: usize,
         unshown: &mut Millicores,
     ) -> Option<Step> {
-        let is_raised =
-            self.shown.is_some() || pod.sizes.as_ref().is_some_and(|sizes| sizes.asked != sizes.as_admitted());
+        let is_raised = self.shown.is_some()
+            || pod.sizes.as_ref().is_some_and(|sizes| sizes.asked.request() > sizes.admitted.request());
         if let Awaits::Nodes(names) = &self.awaits {
             let nodes: Vec<NodeId> = names.iter().filter_map(|name| state.engine.node_id(name)).collect();
             let facts = state.facts_of(pod);
@@ -199,13 +197,4 @@ impl Waiting {
         (self.awaits, self.shown, self.may_show) = (Awaits::Scheduler, None, Instant::now() + BEFORE_SHOWING);
         Some(Step::Wake { is_raised })
     }
-}
-
-/// Any change to a pod makes the scheduler try it again.
-async fn nudge(cluster: &Cluster, pod: &ObjectReference) -> anyhow::Result<()> {
-    let annotations = serde_json::json!({ NUDGED_ANNOTATION: jiff::Timestamp::now().to_string() });
-    let patch = Patch::Merge(serde_json::json!({ "metadata": { "uid": pod.uid, "annotations": annotations } }));
-    let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), pod.namespace.as_deref().unwrap_or_default());
-    pods.patch_metadata(pod.name.as_deref().unwrap_or_default(), &PatchParams::default(), &patch).await?;
-    Ok(())
 }

@@ -3,3 +3,4 @@
 pub mod credits;
 pub mod packing;
 pub mod scaling;
+pub mod tenancy;

@@ -3,6 +3,7 @@
 pub mod packing;
 pub mod scaling;
 mod table;
+pub mod tenant;
 
 pub use table::TableError;
 

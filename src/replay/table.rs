@@ -170,3 +170,8 @@ fn too_large() -> String {
 fn shortened(text: &str) -> String {
     text.chars().take(80).collect()
 }
+
+/// Keeps a spreadsheet from running a name as a formula. No Kubernetes name needs it.
+pub fn as_text(name: &str) -> String {
+    if name.starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name.to_owned() }
+}

@@ -4,7 +4,7 @@ pub mod admin;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::replay::{name_of, packing, scaling};
+use crate::replay::{name_of, packing, scaling, tenant};
 
 fn text_table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
@@ -86,4 +86,20 @@ pub fn scaling(scores: &[scaling::Score]) -> String {
         return counts;
     }
     counts + "\n\n" + &table(["FORECAST", "MAE", "NAIVE MAE", "MOVING AVERAGE MAE", "CSI", "CROWD FACTOR"], forecasts)
+}
+
+/// One row for each policy of a tenant replay.
+pub fn tenant(scores: &[tenant::Score]) -> String {
+    let header = ["POLICY", "DEMAND MET", "STATIC SHARES MEET", "OWED MET, P5", "RESIZES/POD/STEP", "WAITED"];
+    let row = |score: &tenant::Score| {
+        [
+            name_of(score.policy),
+            percent(score.demand_met, 1),
+            percent(score.static_demand_met, 1),
+            percent(score.owed_met_p5, 1),
+            figure(score.resizes_per_pod_step),
+            percent(score.waited, 1),
+        ]
+    };
+    table(header, scores.iter().map(row))
 }

@@ -28,6 +28,7 @@ use crate::api::Routing;
 use crate::cluster::leadership::{Candidate, Election};
 use crate::cluster::{Clock, Cluster, Setup, watches, with_timeouts};
 use crate::controllers::target::{self, Targets};
+use crate::controllers::tenant::Hub;
 use crate::engine::{self, Engine};
 use crate::extender::Extender;
 use crate::sources::kubelet::{Kubelets, Trust};
@@ -35,12 +36,13 @@ use crate::telemetry::Metrics;
 use crate::webhook::registration::{self, Credentials};
 
 /// How the operator runs.
-#[derive(Debug)]
 pub struct Settings {
     /// The engine's settings.
     pub engine: engine::Settings,
     /// How targets are scaled.
     pub scaling: target::Settings,
+    /// Where clusters share tenants, if this one does.
+    pub hub: Option<Hub>,
     /// Which scheduler calls the extender.
     pub routing: Routing,
     /// Where the operator keeps its own objects.
@@ -74,7 +76,10 @@ pub async fn run(config: kube::Config, settings: Settings) -> anyhow::Result<()>
     let verifies_kubelets = !matches!(settings.kubelet_trust, Trust::Unverified);
     let kubelets = Kubelets::new(config.clone(), settings.kubelet_trust).context("--kubelet-ca")?;
     let (client, clock) = (kube::Client::try_from(with_timeouts(config))?, Clock::start());
-    let (setup, engine) = (Setup { namespace, routing, stall_after }, Engine::new(settings.engine, clock.now()));
+    let (setup, engine) = (
+        Setup { namespace, routing, stall_after, stale_after: settings.engine.stale_after },
+        Engine::new(settings.engine, clock.now()),
+    );
     let cluster = Arc::new(Cluster::new(client.clone(), setup, Metrics::new()?, clock, engine));
     let (extender, targets) = (Extender::new(cluster.clone()), Targets::new(cluster.clone(), settings.scaling)?);
     let (peers, credentials) = (Peers::new(cluster.clone()), Arc::new(Credentials::default()));
@@ -114,6 +119,7 @@ pub async fn run(config: kube::Config, settings: Settings) -> anyhow::Result<()>
         targets,
         kubelets,
         stores,
+        hub: settings.hub,
         verifies_kubelets,
         scrape_interval: settings.scrape_interval,
         checkpoint_interval: settings.checkpoint_interval,

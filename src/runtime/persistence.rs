@@ -6,17 +6,19 @@ use std::time::Duration;
 use crate::cluster::Cluster;
 use crate::cluster::checkpoint::{LoadError, Models, Store, Stored};
 use crate::controllers::target::Targets;
+use crate::engine::tenancy::Appetites;
 use crate::engine::{Accounts, Snapshot};
 use crate::telemetry::Metrics;
 
 const RETRY: Duration = Duration::from_secs(2);
 const SAVE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The stores of usage history, scaling models and credits.
+/// The stores of usage history, scaling models, credits and what tenants' pods want.
 pub struct Persistence {
     history: Store<Snapshot>,
     models: Store<Models>,
     credits: Store<Accounts>,
+    appetites: Store<Appetites>,
 }
 
 impl Persistence {
@@ -25,6 +27,7 @@ impl Persistence {
             history: Store::new(client.clone(), namespace),
             models: Store::new(client.clone(), namespace),
             credits: Store::new(client.clone(), namespace),
+            appetites: Store::new(client.clone(), namespace),
         }
     }
 
@@ -36,12 +39,14 @@ impl Persistence {
         Ok(())
     }
 
-    /// The same for credits and scaling models too. If nobody else has saved any, what is in memory is newer and is kept.
+    /// The same for the others too. If nobody else has saved any, what is in memory is newer and is kept.
     pub async fn recall(&mut self, cluster: &Cluster, targets: &Targets) -> Result<(), LoadError> {
         self.recall_history(cluster).await?;
         if let Some(accounts) = recall(&mut self.credits, &cluster.metrics).await? {
             cluster.state().engine.recall_accounts(accounts);
         }
+        let appetites = recall(&mut self.appetites, &cluster.metrics).await?.unwrap_or_default();
+        cluster.state().tenants.all.values_mut().for_each(|tenant| tenant.pool.recall(&appetites));
         targets.start_from(recall(&mut self.models, &cluster.metrics).await?.unwrap_or_else(|| targets.models()));
         Ok(())
     }
@@ -54,7 +59,9 @@ impl Persistence {
         let snapshot = cluster.state().engine.snapshot();
         let models = targets.models();
         let accounts = cluster.state().engine.accounts();
+        let appetites = cluster.state().tenants.appetites();
         tokio::join!(
+            save_any(&mut self.appetites, appetites, cluster),
             save(&mut self.history, snapshot, cluster),
             save_any(&mut self.models, models, cluster),
             save_any(&mut self.credits, accounts, cluster),

@@ -11,12 +11,15 @@ use super::persistence::Persistence;
 use crate::api::Routing;
 use crate::api::report::Term;
 use crate::cluster::leadership::Election;
+use crate::cluster::tenants::Tenant;
 use crate::cluster::{Cluster, usage};
 use crate::controllers::target::Targets;
+use crate::controllers::tenant::{self, Hub};
 use crate::controllers::{class, report, resizer};
 use crate::extender::{self, Extender};
 use crate::policy::packing::watchdog::Scheduling;
 use crate::sources::kubelet::Kubelets;
+use crate::webhook;
 
 /// How often a follower looks for a new checkpoint, at most.
 const FOLLOWING_INTERVAL: Duration = Duration::from_secs(15);
@@ -47,6 +50,7 @@ pub struct Replica {
     pub targets: Arc<Targets>,
     pub kubelets: Kubelets,
     pub stores: Persistence,
+    pub hub: Option<Hub>,
     pub verifies_kubelets: bool,
     pub scrape_interval: Duration,
     pub checkpoint_interval: Duration,
@@ -126,12 +130,14 @@ impl Replica {
             return;
         }
         agenda.is_behind = false;
+        cluster.state().tenants.all.values_mut().for_each(Tenant::await_budget);
         cluster.leadership.set_acting(true);
         tracing::info!("leads");
         let mut tasks = Tasks::default();
         tasks.keep(self.targets.clone().run());
         tasks.keep(usage::run(cluster.clone(), self.kubelets.clone(), self.scrape_interval));
         tasks.keep(class::run(cluster.clone(), self.scrape_interval));
+        tasks.keep(tenant::run(cluster.clone(), self.hub.clone(), self.scrape_interval));
         tasks.keep(report::run(
             cluster.clone(),
             self.targets.clone(),
@@ -139,6 +145,7 @@ impl Replica {
         ));
         if cluster.routing.packs() {
             tasks.keep(resizer::run(cluster.clone(), self.scrape_interval));
+            tasks.keep(webhook::tenants::run(cluster.clone()));
             tasks.keep(self.extender.clone().nudge_waiting_pods());
         }
         let mut stalled = pin!(own_scheduler_stalled(&cluster, agenda.may_hand_over));

@@ -1,5 +1,7 @@
 //! Metrics and logs. No metric names a pod or a workload, so the endpoint can be open to a cluster's Prometheus.
 
+mod tenants;
+
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
@@ -8,6 +10,7 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
+pub use tenants::{ClusterFigures, TenantFigures};
 use tracing_subscriber::EnvFilter;
 
 use crate::engine::{CreditReport, Engine, NodeReport};
@@ -19,7 +22,7 @@ pub fn start_logging() {
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
 }
 
-/// What the operator counts as it works. Every label's value comes from a closed set.
+/// What the operator counts as it works. Apart from the tenants', every label's value comes from a closed set.
 pub struct Metrics {
     registry: Registry,
     /// Time spent on calls from the scheduler and the API server, by `verb`.
@@ -50,6 +53,8 @@ pub struct Metrics {
     pub autoscaled_pods: IntGauge,
     /// A follower's calls to the leader, by `outcome`.
     pub forwards: IntCounterVec,
+    /// Each tenant's latest figures, by name.
+    pub tenants: parking_lot::Mutex<BTreeMap<String, TenantFigures>>,
     /// Whether this replica leads.
     pub leader: IntGauge,
     /// Whether the pause switch is on.
@@ -107,12 +112,14 @@ impl Metrics {
                 "scheduler_skew_minor_versions",
                 "The kube-scheduler's minor version less the cluster's.",
             )?,
+            tenants: Default::default(),
             registry,
         })
     }
 
     /// Clears the gauges that only a leader keeps current.
     pub fn forget_leading(&self) {
+        self.tenants.lock().clear();
         self.troubled_targets.reset();
         self.waiting_pods.set(0);
         self.autoscaled_pods.set(0);
@@ -122,6 +129,7 @@ impl Metrics {
     /// The counters, and the engine's state as it is now, in Prometheus's text format.
     pub fn render(&self, state: Option<&EngineFigures>) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
+        families.extend(tenants::registry(&self.tenants.lock())?.gather());
         if let Some(state) = state {
             families.extend(state.registry()?.gather());
         }

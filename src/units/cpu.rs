@@ -29,6 +29,11 @@ impl Millicores {
         Self(usage.ceil() as u32)
     }
 
+    /// A sum that may be more than this type holds.
+    pub fn saturating(amount: u64) -> Self {
+        Self(amount.try_into().unwrap_or(u32::MAX))
+    }
+
     /// The amount as usage.
     pub fn usage(self) -> f32 {
         self.0 as f32

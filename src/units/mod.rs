@@ -6,6 +6,6 @@ mod risk;
 mod time;
 
 pub use cpu::Millicores;
-pub use quantity::{QuantityError, parse_number, parse_thousandths};
+pub use quantity::{QuantityError, binary_bytes, parse_number, parse_thousandths};
 pub use risk::{Risk, RiskError};
 pub use time::{Timescale, TimescaleError, Timestamp};

@@ -47,6 +47,14 @@ fn suffix_powers(suffix: &str) -> Option<(i32, u32)> {
     }
 }
 
+/// Bytes as a quantity, rounded up to mebibytes.
+pub fn binary_bytes(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        mebibytes if mebibytes > 0 && mebibytes.is_multiple_of(1024) => format!("{}Gi", mebibytes / 1024),
+        mebibytes => format!("{mebibytes}Mi"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,7 @@
 
 mod certificates;
 pub mod registration;
+pub mod tenants;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
 use registration::Credentials;
 
-use crate::api::{Mode, NO_CLASS, PodSummary, mutation};
+use crate::api::{Mode, NO_CLASS, PodSummary, SHARES_KEY, mutation};
 use crate::cluster::Cluster;
 use crate::cluster::admission::{Hold, Skip, Verdict, decide};
 
@@ -70,25 +71,34 @@ impl Webhook {
         mutation::undo(&mut pod);
         let summary = PodSummary { namespace: request.namespace.clone().unwrap_or_default(), ..PodSummary::of(&pod) };
         let opted_out = summary.class_label.as_deref().is_some_and(|label| ["", NO_CLASS].contains(&label));
-        let is_settled = |verdict: &Option<Verdict>| match verdict.as_ref().map(|verdict| &verdict.outcome) {
-            Some(Err(Skip::UnknownClass(_) | Skip::NamespaceNotSelected | Skip::UnknownOwner)) => false,
-            verdict => verdict.is_some() || opted_out,
+        let is_early =
+            |skip: &Skip| matches!(skip, Skip::UnknownClass(_) | Skip::NamespaceNotSelected | Skip::UnknownOwner);
+        let is_settled = |verdict: &Option<Verdict>| match verdict {
+            Some(verdict) => !verdict.outcome.as_ref().err().into_iter().chain(&verdict.passed_over).any(is_early),
+            None => opted_out,
         };
         let routing = self.cluster.routing;
         let ask = |state: &mut _| decide(state, &summary, routing);
         if let Some(verdict) = self.cluster.once_caught_up(WATCH_PATIENCE, ask, is_settled).await {
             let hold = Hold::of(&self.cluster.state(), routing, self.cluster.clock.now());
-            response.warnings = warning(&verdict, hold, &summary).map(|warning| vec![warning]);
+            let warnings = [warning(&verdict, hold, &summary), tenant_warning(&verdict, &summary)];
+            response.warnings = Some(Vec::from_iter(warnings.into_iter().flatten())).filter(|all| !all.is_empty());
+            let is_tenant_s = verdict.class.is_none();
             let outcome = match (verdict.mode, verdict.outcome, hold) {
                 (Mode::Observe, ..) => "Observed",
                 (_, Ok(sizing), None) => {
                     mutation::apply(&mut pod, verdict.class, sizing, routing)?;
+                    verdict.passed_over.iter().for_each(|skip| mutation::note_skip(&mut pod, skip.reason(), skip));
                     "Sized"
                 }
                 (_, Err(skip), hold) => {
+                    let may_change = hold.is_none_or(|hold| hold == Hold::ExtenderUnproven);
                     // A dry run stores nothing, and is how `plimsoll doctor` tries the webhook.
-                    if request.dry_run || hold.is_none_or(|hold| hold == Hold::ExtenderUnproven) {
+                    if request.dry_run || may_change {
                         mutation::note_skip(&mut pod, skip.reason(), &skip);
+                    }
+                    if may_change && is_tenant_s && skip.allows_routing() {
+                        routing.route(pod.spec.get_or_insert_default());
                     }
                     skip.reason()
                 }
@@ -98,7 +108,11 @@ impl Webhook {
                     mutation::note_skip(&mut pod, hold.reason(), &hold);
                     hold.reason()
                 }
-                (.., Some(hold)) => hold.reason(),
+                (.., Some(hold)) => {
+                    let skip = verdict.passed_over.filter(|_| request.dry_run);
+                    skip.iter().for_each(|skip| mutation::note_skip(&mut pod, skip.reason(), skip));
+                    hold.reason()
+                }
             };
             self.cluster.metrics.admissions.with_label_values(&[outcome]).inc_by((!request.dry_run).into());
         }
@@ -113,10 +127,16 @@ fn warning(verdict: &Verdict, hold: Option<Hold>, pod: &PodSummary) -> Option<St
         (Mode::Enforce, Ok(_)) => hold.map(|hold| format!("The pod runs as written, because {hold}")),
         (Mode::Observe, Ok(sizing)) => Some(format!(
             "Plimsoll is only observing: class {} would change the CPU request from {} to {}",
-            verdict.class,
+            verdict.class.as_deref().unwrap_or_default(),
             pod.request,
             sizing.cpu.request()
         )),
         (_, Err(skip)) => Some(format!("Plimsoll leaves the pod as written: {skip}")),
     }
+}
+
+fn tenant_warning(verdict: &Verdict, pod: &PodSummary) -> Option<String> {
+    let of_class = verdict.passed_over.as_ref().filter(|_| verdict.outcome.is_ok());
+    let of_class = of_class.map(|skip| format!("Only its tenant sizes the pod: {skip}"));
+    pod.holdings.shares.err().map(|error| format!("{SHARES_KEY} {error}, so it counts as normal")).or(of_class)
 }

@@ -90,7 +90,6 @@ async fn publish(
     stored: MutatingWebhookConfiguration,
     lifetime: Duration,
 ) -> anyhow::Result<Keyring> {
-    let configurations: Api<MutatingWebhookConfiguration> = Api::all(cluster.client.clone());
     let mut hosts: Vec<String> =
         stored.webhooks.iter().flatten().filter_map(|hook| host(&hook.client_config)).collect();
     hosts.sort();
@@ -103,15 +102,24 @@ async fn publish(
     for hook in wanted.webhooks.iter_mut().flatten() {
         point_at(&mut hook.client_config, &keyring);
     }
+    rewrite(cluster, &stored, &wanted).await.map(|()| keyring)
+}
+
+/// A patch leaves alone any field that these types do not know, and fails if the object has changed.
+pub(super) async fn rewrite(
+    cluster: &Cluster,
+    stored: &MutatingWebhookConfiguration,
+    wanted: &MutatingWebhookConfiguration,
+) -> anyhow::Result<()> {
     if wanted != stored {
-        // A patch leaves alone any field that these types do not know, and fails if the object has changed.
-        let mut patch = json_patch::diff(&serde_json::to_value(&stored)?, &serde_json::to_value(&wanted)?);
+        let mut patch = json_patch::diff(&serde_json::to_value(stored)?, &serde_json::to_value(wanted)?);
         let version = &stored.metadata.resource_version;
         let unchanged = serde_json::json!({"op": "test", "path": "/metadata/resourceVersion", "value": version});
         patch.0.insert(0, serde_json::from_value(unchanged)?);
+        let configurations: Api<MutatingWebhookConfiguration> = Api::all(cluster.client.clone());
         configurations.patch(INSTALLATION, &PatchParams::default(), &Patch::Json::<()>(patch)).await?;
     }
-    Ok(keyring)
+    Ok(())
 }
 
 fn authority(url: &str) -> Option<http::uri::Authority> {

@@ -10,3 +10,4 @@ mod replay;
 mod scaler;
 mod scaling_replay;
 mod sources;
+mod tenancy;

@@ -71,6 +71,13 @@ groups:
     annotations:
       summary: "{{ $labels.condition }} is false for {{ $value }} ScalingTarget(s)."
       description: Run `kubectl describe scalingtargets --all-namespaces`.
+  - alert: PlimsollTenantTroubled
+    expr: max by (tenant, condition) (plimsoll_tenant_troubled) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.condition }} is false for the tenant {{ $labels.tenant }}."
+      description: Run `kubectl describe tenant {{ $labels.tenant }}`.
   - alert: PlimsollCheckpointsFailing
     expr: sum(increase(plimsoll_checkpoints_total{outcome="Failed"}[20m])) > 0
     for: 30m

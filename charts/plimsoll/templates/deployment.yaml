@@ -71,6 +71,10 @@ spec:
         {{- else if .Values.kubelets.insecureSkipVerify }}
         - --kubelet-insecure-tls
         {{- end }}
+        {{- with .Values.hub.secret }}
+        - --hub-kubeconfig=/etc/plimsoll/hub/kubeconfig
+        - --cluster-name={{ required "hub.secret needs hub.clusterName" $.Values.hub.clusterName }}
+        {{- end }}
         {{- range $flag, $value := .Values.flags }}
         - --{{ $flag }}={{ $value }}
         {{- end }}
@@ -95,6 +99,9 @@ spec:
         resources: {{- toYaml .Values.resources | nindent 10 }}
         volumeMounts:
         - {name: config, mountPath: /etc/plimsoll/config, readOnly: true}
+        {{- if .Values.hub.secret }}
+        - {name: hub, mountPath: /etc/plimsoll/hub, readOnly: true}
+        {{- end }}
         {{- range $number, $name := .Values.sourceSecrets }}
         - {name: secret-{{ $number }}, mountPath: {{ printf "/etc/plimsoll/secrets/%s" $name | quote }}, readOnly: true}
         {{- end }}
@@ -114,6 +121,9 @@ spec:
       - {name: config, configMap: {name: plimsoll}}
       {{- if $own }}
       - {name: lent, emptyDir: {}}
+      {{- end }}
+      {{- with .Values.hub.secret }}
+      - {name: hub, secret: {secretName: {{ quote . }}}}
       {{- end }}
       {{- range $number, $name := .Values.sourceSecrets }}
       - {name: secret-{{ $number }}, secret: {secretName: {{ quote $name }}}}

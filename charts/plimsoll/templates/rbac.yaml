@@ -20,10 +20,10 @@ rules:
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets], verbs: [list, watch]}
-- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status], verbs: [patch]}
+- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets, tenantcapacities], verbs: [list, watch]}
+- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status, tenantcapacities/status], verbs: [patch]}
 {{- if $packs }}
-# The patch is the annotation that wakes a waiting pod.
+# The patch is the annotation that wakes a waiting pod, or records one that a tenant takes over.
 - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 # Only a class with evictWhenHot has its pods evicted.

@@ -2,7 +2,8 @@
 {{- $labelled := list (dict "key" "plimsoll.dev/class" "operator" "Exists") (dict "key" "plimsoll.dev/class" "operator" "NotIn" "values" (list "none" "")) }}
 {{- $unlabelled := list (dict "key" "plimsoll.dev/class" "operator" "DoesNotExist") }}
 {{- $ordinary := list (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace | uniq)) -}}
-# The selectors keep every other pod from ever waiting on Plimsoll. The operator fills in caBundle and the path.
+# The selectors keep every other pod from ever waiting on Plimsoll. The operator fills in caBundle and the path,
+# and adds an entry for each tenant.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

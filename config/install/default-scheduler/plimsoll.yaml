@@ -92,9 +92,9 @@ rules:
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets], verbs: [list, watch]}
-- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status], verbs: [patch]}
-# The patch is the annotation that wakes a waiting pod.
+- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets, tenantcapacities], verbs: [list, watch]}
+- {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status, tenantcapacities/status], verbs: [patch]}
+# The patch is the annotation that wakes a waiting pod, or records one that a tenant takes over.
 - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 # Only a class with evictWhenHot has its pods evicted.
@@ -254,7 +254,8 @@ spec:
 
 ---
 # Source: plimsoll/templates/webhook.yaml
-# The selectors keep every other pod from ever waiting on Plimsoll. The operator fills in caBundle and the path.
+# The selectors keep every other pod from ever waiting on Plimsoll. The operator fills in caBundle and the path,
+# and adds an entry for each tenant.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -1,10 +1,11 @@
-//! A simulated kubelet's metrics endpoint. Like a real one, it asks the API server who may read it.
+//! A simulated kubelet's metrics. Like a real one, it asks the API server who may read them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Context;
 use axum::Router;
+use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
 use k8s_openapi::api::authentication::v1::TokenReview;
@@ -14,7 +15,7 @@ use kube::api::PostParams;
 use parking_lot::Mutex;
 use serde_json::{from_value, json};
 
-use super::Shared;
+use super::{Machine, Shared};
 
 pub(super) struct Authorizer {
     client: kube::Client,
@@ -46,9 +47,14 @@ impl Authorizer {
 }
 
 pub(super) fn router(node: String, fleet: Shared, authorizer: Arc<Authorizer>) -> Router {
-    let page = move |headers: HeaderMap| async move {
+    let page = move |Path(name): Path<String>, headers: HeaderMap| async move {
         authorizer.check(&headers).await.map_err(|_| StatusCode::FORBIDDEN)?;
-        fleet.lock().machines.get(&node).and_then(|machine| machine.page()).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+        let page = match name.as_str() {
+            "resource" => Machine::page,
+            "cadvisor" => Machine::cadvisor_page,
+            _ => return Err(StatusCode::NOT_FOUND),
+        };
+        fleet.lock().machines.get(&node).and_then(page).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
     };
-    Router::new().route("/metrics/resource", get(page))
+    Router::new().route("/metrics/{name}", get(page))
 }

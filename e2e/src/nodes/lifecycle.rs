@@ -54,7 +54,7 @@ fn set_running(fleet: &Shared, pod: &Pod, running: bool) -> Option<(Duration, Re
     let limit = resize::applied(pod).limit();
     let mut fleet = fleet.lock();
     let Machine { pods, startup, resizing, .. } = fleet.machines.get_mut(&node?)?;
-    let used = pods.remove(&uid).map_or(0.0, |(_, used)| used);
+    let used = pods.remove(&uid).map(|(_, used)| used).unwrap_or_default();
     if running {
         let app = pod.labels().get("app").cloned().unwrap_or_default();
         pods.insert(uid, (SimulatedPod { namespace, name, app, limit, is_ready: started.is_some() }, used));

@@ -58,13 +58,19 @@ pub struct NodeTally {
     pub used: f64,
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct PodCounters {
+    core_seconds: f64,
+    throttled_periods: f64,
+}
+
 pub(super) struct Machine {
     pub pool: String,
     /// How long its pods take to start.
     pub startup: Duration,
     pub resizing: Resizing,
-    /// Each pod and its core-seconds, by UID.
-    pub pods: BTreeMap<String, (SimulatedPod, f64)>,
+    /// By UID.
+    pub pods: BTreeMap<String, (SimulatedPod, PodCounters)>,
     capacity: f64,
     core_seconds: f64,
     millis: Option<i64>,
@@ -92,12 +98,16 @@ impl Machine {
     /// Pods get what they want, up to their limits; an overloaded node is shared in proportion.
     pub fn run_until(&mut self, millis: i64, demand: &Demand) {
         let seconds = self.millis.replace(millis).map_or(0.0, |earlier| (millis - earlier) as f64 / 1000.0);
-        let wants = |pod: &SimulatedPod| demand(pod).min(pod.limit.map_or(f64::MAX, |limit| limit.0.into()));
-        let wanted: Vec<f64> = self.pods.values().map(|(pod, _)| wants(pod)).collect();
-        let total: f64 = wanted.iter().sum();
+        let wants = |(pod, _): &(SimulatedPod, _)| {
+            let (wanted, limit) = (demand(pod), pod.limit.map_or(f64::MAX, |limit| limit.0.into()));
+            (wanted.min(limit), wanted > limit)
+        };
+        let wanted: Vec<_> = self.pods.values().map(wants).collect();
+        let total: f64 = wanted.iter().map(|(wanted, _)| wanted).sum();
         let served = self.capacity / total.max(self.capacity);
-        for ((_, core_seconds), wanted) in self.pods.values_mut().zip(wanted) {
-            *core_seconds += served * wanted / 1000.0 * seconds;
+        for ((_, counters), (wanted, is_limited)) in self.pods.values_mut().zip(wanted) {
+            counters.core_seconds += served * wanted / 1000.0 * seconds;
+            counters.throttled_periods += if is_limited && served == 1.0 { 10.0 * seconds } else { 0.0 };
         }
         self.core_seconds += served * total / 1000.0 * seconds;
         self.tally.occupied += if self.pods.is_empty() { 0.0 } else { seconds };
@@ -124,11 +134,23 @@ impl Machine {
              # TYPE pod_cpu_usage_seconds_total counter\n",
             self.core_seconds
         );
-        for (SimulatedPod { namespace, name, .. }, used) in self.pods.values() {
+        for (SimulatedPod { namespace, name, .. }, PodCounters { core_seconds: used, .. }) in self.pods.values() {
             writeln!(page, "pod_cpu_usage_seconds_total{{namespace=\"{namespace}\",pod=\"{name}\"}} {used} {millis}")
                 .ok()?;
         }
         Some(page + "# TYPE resource_scrape_error gauge\nresource_scrape_error 0\n")
+    }
+
+    /// The CPU part of `/metrics/cadvisor`, as if each pod had one container.
+    pub fn cadvisor_page(&self) -> Option<String> {
+        let millis = self.millis.filter(|_| self.fixed.is_none())?;
+        let lines = self.pods.iter().flat_map(|(uid, (SimulatedPod { namespace, name, limit, .. }, counters))| {
+            let labels = format!(r#"{{container="app",id="/{uid}/app",namespace="{namespace}",pod="{name}"}}"#);
+            let throttled = limit.map(|_| ("cfs_throttled_periods", counters.throttled_periods));
+            let counted = throttled.into_iter().chain([("usage_seconds", counters.core_seconds)]);
+            counted.map(move |(name, value)| format!("container_cpu_{name}_total{labels} {value} {millis}\n"))
+        });
+        Some(lines.collect())
     }
 
     pub fn tally(&self) -> NodeTally {

@@ -123,6 +123,16 @@ impl Nodes {
         self.fleet.lock().ready.clone()
     }
 
+    /// A way to read the limits that a namespace's pods run with, by name, at any time.
+    pub fn limits_in(&self, namespace: &'static str) -> impl Fn() -> BTreeMap<String, Option<Millicores>> + use<> {
+        let fleet = self.fleet.clone();
+        move || {
+            let fleet = fleet.lock();
+            let pods = fleet.machines.values().flat_map(|machine| machine.pods.values());
+            pods.filter(|(pod, _)| pod.namespace == namespace).map(|(pod, _)| (pod.name.clone(), pod.limit)).collect()
+        }
+    }
+
     /// Changes what every kubelet makes of a resize.
     pub fn set_resizing(&self, resizing: Resizing) {
         self.fleet.lock().machines.values_mut().for_each(|machine| machine.resizing = resizing);

@@ -36,7 +36,7 @@ impl RealCluster {
     pub async fn start(nodes: u8, certificate: Certificate) -> anyhow::Result<Self> {
         let cgroup =
             std::env::var("E2E_CGROUP").context("these tests run only within their own namespaces: use `make e2e`")?;
-        let plane = ControlPlane::start_for_kubelets(HOST).await?;
+        let plane = ControlPlane::start_at(HOST).await?;
         let (folder, program) = (plane.folder(), |name: &str| Ok::<_, anyhow::Error>(tools()?.join("bin").join(name)));
         let storage = r#"{"filesystem": {"rootdirectory": "registry"}}"#;
         std::fs::write(

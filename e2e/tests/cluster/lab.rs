@@ -23,14 +23,27 @@ pub struct Lab {
     pub nodes: Nodes,
     pub plane: ControlPlane,
     pub pods: Api<Pod>,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Lab {
     /// A cluster with nodes of 8 cores, the example classes and a running operator, but no scheduler that calls it.
     pub async fn start(scheduler: &'static str, nodes: usize, flags: &str) -> Result<Self> {
         static TURN: Mutex<()> = Mutex::const_new(());
-        let _turn = TURN.lock().await;
+        Self::start_in(Some(TURN.lock().await), scheduler, nodes, flags).await
+    }
+
+    /// Another cluster for the same test.
+    pub async fn neighbour(&self, nodes: usize) -> Result<Self> {
+        Self::start_in(None, "own", nodes, "").await
+    }
+
+    async fn start_in(
+        _turn: Option<MutexGuard<'static, ()>>,
+        scheduler: &'static str,
+        nodes: usize,
+        flags: &str,
+    ) -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let mut lab = Self {
             schedulers: if scheduler == "own" { vec![plane.start_stock_scheduler()?] } else { Vec::new() },

@@ -17,5 +17,6 @@ mod resizing;
 mod restore;
 mod safety;
 mod scaling;
+mod tenants;
 mod tools;
 mod waiting;

@@ -22,8 +22,8 @@ const EVERYWHERE: &[Rule] = &[
     ("autoscaling", "horizontalpodautoscalers", "get list watch patch", None),
     ("autoscaling.k8s.io", "verticalpodautoscalers", "list watch", None),
     ("events.k8s.io", "events", "create patch", None),
-    ("plimsoll.dev", "burstablepodclasses scalingtargets", "list watch", None),
-    ("plimsoll.dev", "burstablepodclasses/status scalingtargets/status", "patch", None),
+    ("plimsoll.dev", "burstablepodclasses scalingtargets tenantcapacities", "list watch", None),
+    ("plimsoll.dev", "burstablepodclasses/status scalingtargets/status tenantcapacities/status", "patch", None),
 ];
 const FOR_PACKING: &[Rule] = &[
     ("", "pods", "get patch", None),

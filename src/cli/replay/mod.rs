@@ -3,6 +3,11 @@
 mod outputs;
 mod packing;
 mod scaling;
+mod tenant;
+
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
 
 #[derive(clap::Subcommand)]
 pub enum Replay {
@@ -10,6 +15,8 @@ pub enum Replay {
     Packing(packing::Packing),
     /// Scale a service through a trace of its load, and measure the replicas needed and the objective's misses
     Scaling(scaling::Scaling),
+    /// Share bought CPU among a trace's pods, and measure the demand that is met
+    Tenant(tenant::Tenant),
 }
 
 impl Replay {
@@ -17,8 +24,22 @@ impl Replay {
         match self {
             Self::Packing(packing) => packing.run(),
             Self::Scaling(scaling) => scaling.run(),
+            Self::Tenant(tenant) => tenant.run(),
         }
     }
+}
+
+/// The files of a trace in the packing format.
+fn files_in(trace: &Path) -> Vec<PathBuf> {
+    ["cpu.csv", "cpu.csv.gz", "pods.csv", "pods.csv.gz", "capacity"].map(|name| trace.join(name)).into()
+}
+
+/// A bar that says that the input is being read, until it is given a length.
+fn progress_bar() -> anyhow::Result<ProgressBar> {
+    let bar = ProgressBar::no_length().with_message("reading");
+    bar.set_style(ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%")?);
+    bar.tick();
+    Ok(bar)
 }
 
 /// A line of JSON for each score, or a table of them all.

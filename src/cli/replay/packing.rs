@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::outputs::{self, write_to};
 use crate::replay::name_of;
@@ -52,15 +51,9 @@ fn ratio(text: &str) -> anyhow::Result<f32> {
 
 impl Packing {
     pub fn run(self) -> anyhow::Result<String> {
-        let inputs = ["cpu.csv", "cpu.csv.gz", "pods.csv", "pods.csv.gz"].map(|name| self.trace.join(name));
-        outputs::check(
-            &inputs,
-            &[("--decisions", &self.decisions), ("--requests", &self.requests)],
-            self.policy.len(),
-        )?;
-        let bar = ProgressBar::no_length().with_message("reading");
-        bar.set_style(ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%")?);
-        bar.tick();
+        let outputs = [("--decisions", &self.decisions), ("--requests", &self.requests)];
+        outputs::check(&super::files_in(&self.trace), &outputs, self.policy.len())?;
+        let bar = super::progress_bar()?;
         let trace = Trace::read(&self.trace, self.node_cpu)?;
         bar.set_length((trace.usage.len() * self.policy.len()) as u64);
 

@@ -60,7 +60,8 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
                 }
             }
             _ = ticks.tick() => {
-                let state = resizer.cluster.state();
+                let mut state = resizer.cluster.state();
+                unfinished.extend(state.tenants.touched_nodes.drain());
                 if revision.replace(state.revision) != Some(state.revision) {
                     unfinished.extend(state.residents.keys().cloned());
                 }
@@ -111,7 +112,7 @@ impl Resizer {
         cluster.metrics.resizes.with_label_values(&[name]).inc();
         match (&outcome, order.cause) {
             // A kubelet stops reporting a pod's Events after a few dozen, so routine changes get none.
-            (Ok(_), Cause::Usage) => {}
+            (Ok(_), Cause::Usage | Cause::Shared) => {}
             (Ok(_), cause) => cluster.announcer.normal(about, name, &format!("{cause}. {}", order.describe())),
             (Err(error), _) => {
                 cluster.announcer.warning(about, &format!("Resize{name}"), &format!("Not resized, because {error}"))

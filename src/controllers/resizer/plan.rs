@@ -1,11 +1,12 @@
 //! The next changes to one node's pods.
 
 use super::setbacks::Setbacks;
-use crate::api::{Mode, PodSummary, Sizes};
+use crate::api::{PodSummary, Sizes};
 use crate::cluster::State;
 use crate::engine::NodeId;
 use crate::policy::packing::containers::PodCpu;
 use crate::policy::packing::resizing::Goal;
+use crate::policy::tenancy::Resource;
 use crate::units::{Millicores, Timestamp};
 
 /// A request grows by at most this fraction of its node at a time. A pod that lands unseen loses no more than that.
@@ -18,13 +19,15 @@ const LEAST_STEP: Millicores = Millicores(20);
 pub enum Cause {
     #[error("Its usage has changed")]
     Usage,
+    #[error("Its part of its tenant's capacity has changed")]
+    Shared,
     #[error("It has no credit left, and is held to its baseline")]
     OutOfCredit,
     #[error("Its node is overloaded, and it is held back so that other pods get their baselines")]
     HeldBack,
     #[error("It may burst again")]
     Released,
-    #[error("It goes back to what its author wrote, because an autoscaler needs that or its class has gone")]
+    #[error("It goes back to what its author wrote, because an autoscaler needs that or its class or tenant has gone")]
     Restored,
 }
 
@@ -33,6 +36,7 @@ impl Cause {
     pub fn name(self) -> &'static str {
         match self {
             Self::Usage => "Usage",
+            Self::Shared => "Shared",
             Self::OutOfCredit => "OutOfCredit",
             Self::HeldBack => "HeldBack",
             Self::Released => "Released",
@@ -74,27 +78,38 @@ pub struct Plan {
     pub is_waiting: bool,
 }
 
-/// The size that a pod should have, and why.
+/// The size that a pod should have, and why; `None` while its tenant has no plan for it.
 fn goal_of(state: &State, node: NodeId, uid: &str, pod: &PodSummary, sizes: &Sizes) -> Option<(PodCpu, Cause)> {
     let (id, no_limit) = (state.engine.pod_id(uid)?, state.engine.allocatable(node));
-    let class = state.classes.get(pod.sized_by.as_ref()?).filter(|_| !state.has_autoscaler(pod));
-    let Some(spec) = class.map(|class| &class.object.spec) else {
-        return Some((sizes.applied.nearest(&pod.written, no_limit), Cause::Restored));
-    };
-    // A class that only observes changes nothing, except that it leaves no pod held back.
-    let goal = if spec.mode == Mode::Enforce { state.engine.goal(id) } else { Goal::default() };
-    let without_overhead = |amount: Option<Millicores>| amount.map(|amount| amount - pod.overhead);
-    let mut admitted = sizes.admitted.clone();
-    for (container, name) in admitted.containers.iter_mut().zip(&pod.container_names) {
-        container.excluded |= spec.exclude_containers.contains(name);
+    let (tenant, ranges) = (state.tenants.enforcing(&pod.namespace), state.limit_ranges_in(&pod.namespace));
+    let grant = tenant.map_or(Some(None), |tenant| tenant.pool.grant(uid).map(Some))?;
+    let has_class = pod.sized_by.as_ref().is_some_and(|class| state.classes.contains_key(class));
+    if state.has_autoscaler(pod) || !(has_class || tenant.is_some()) {
+        let written = sizes.applied.nearest(&pod.written, no_limit);
+        let limit = grant.and_then(|it| it.limit).filter(|_| pod.holdings.limit.is_some()).map(|it| it - pod.overhead);
+        let held = limit.map(|_| written.at(Goal { request: None, limit }, &written, no_limit, ranges));
+        return Some((held.unwrap_or(written), Cause::Restored));
     }
+    let (shape, mut bounds) = (state.shape_of(pod)?, state.engine.bounds(id));
+    let is_held = bounds.goal().limit.is_some();
+    if let Some((tenant, grant)) = tenant.zip(grant) {
+        bounds.allocation = grant.limit.map(|limit| limit - shape.excluded_headroom());
+        // Only a class may take a request below what was written, and only while no reservation says otherwise.
+        if !has_class || tenant.pool.budget.bound(Resource::CpuReservation).is_some() {
+            (bounds.reservation, bounds.part) = (Some(grant.request), bounds.part.or(state.engine.last_part(id)));
+        }
+        // An init container's limit is no bound on the others.
+        bounds.peak = shape.running_limit().map(|peak| peak + pod.overhead - shape.excluded_headroom());
+    }
+    let (goal, without_overhead) = (bounds.goal(), |amount: Option<Millicores>| amount.map(|it| it - pod.overhead));
     let own = Goal { request: without_overhead(goal.request), limit: without_overhead(goal.limit) };
-    let cpu = sizes.applied.at(own, &admitted, no_limit, state.limit_ranges_in(&pod.namespace));
-    let cause = match goal.limit {
+    let cpu = sizes.applied.at(own, &shape, no_limit, ranges);
+    let cause = match is_held {
         _ if limits(&cpu).eq(limits(&sizes.applied)) => Cause::Usage,
-        None => Cause::Released,
-        Some(_) if state.engine.is_out_of_credit(id) => Cause::OutOfCredit,
-        Some(_) => Cause::HeldBack,
+        false if bounds.allocation.is_some() => Cause::Shared,
+        false => Cause::Released,
+        true if state.engine.is_out_of_credit(id) => Cause::OutOfCredit,
+        true => Cause::HeldBack,
     };
     (!cpu.is_guaranteed()).then_some((cpu, cause))
 }
@@ -112,9 +127,18 @@ pub fn for_node(state: &mut State, name: &str, setbacks: &Setbacks, now: Timesta
     state.engine.tend(node);
     let mut growing = Vec::new();
     for uid in state.residents.get(name).into_iter().flatten() {
-        let Some(pod) = state.pods.get(uid).filter(|pod| pod.started.is_some() && !pod.stalled) else { continue };
+        let Some(pod) = state.pods.get(uid).filter(|pod| pod.started.is_some()) else { continue };
+        // A pod that keeps failing must not keep its tenant's capacity.
+        let tenant = state.tenants.enforcing(&pod.namespace);
+        if pod.stalled && (tenant.is_none() || pod.holdings.is_starting) {
+            continue;
+        }
         let Some(sizes) = pod.sizes.as_deref() else { continue };
         let Some((goal, cause)) = goal_of(state, node, uid, pod, sizes) else { continue };
+        if tenant.zip(goal.running_limit()).is_some_and(|(it, limit)| !it.pool.has_room(uid, limit + pod.overhead)) {
+            plan.is_waiting = true;
+            continue;
+        }
         let (namespace, name, from) = (pod.namespace.clone(), pod.name.clone(), sizes.applied.clone());
         let to = from.without_growth(&goal).within_ratio(state.limit_ranges_in(&namespace));
         let first = Order { uid: uid.clone(), namespace, name, to, from, cause };
@@ -133,7 +157,7 @@ pub fn for_node(state: &mut State, name: &str, setbacks: &Setbacks, now: Timesta
     let (spare, needed) = (state.engine.room_to_grow(node), order.growth().min(LEAST_STEP));
     let room = safe_room(state, name, node, now)
         .min(Millicores(state.engine.allocatable(node).0 / STEPS_PER_NODE).max(LEAST_STEP));
-    plan.is_waiting = room < needed && spare >= needed;
+    plan.is_waiting |= room < needed && spare >= needed;
     if room >= needed {
         let to = if room >= order.growth() { order.to.clone() } else { order.from.grown(&order.to, room) };
         plan.growth = Some(Order { to, ..order });
@@ -146,10 +170,16 @@ fn safe_room(state: &State, name: &str, node: NodeId, now: Timestamp) -> Millico
     state.traffic.room_to_grow(name, free, now) - (free - spare)
 }
 
-/// Takes the room that an order needs, if it is still there, so that the extender binds nothing into it.
+/// Takes the room that an order needs of its node and its tenant, if that is still there, so that nothing else does.
 pub fn claim_room(state: &mut State, name: &str, order: &Order, now: Timestamp) -> bool {
     let has_room = |node| safe_room(state, name, node, now) >= order.growth();
-    let is_granted = state.engine.node_id(name).is_some_and(has_room);
+    let limit = order.to.running_limit().zip(state.pods.get(&order.uid)).map(|(limit, pod)| limit + pod.overhead);
+    let is_granted = state.engine.node_id(name).is_some_and(has_room)
+        && state
+            .tenants
+            .enforced_pool_of(&order.namespace)
+            .zip(limit)
+            .is_none_or(|(pool, limit)| pool.claim(&order.uid, limit, now));
     if is_granted && order.growth() > Millicores::ZERO {
         state.claim(&order.uid, order.to.request());
     }

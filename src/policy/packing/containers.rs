@@ -5,7 +5,7 @@ use crate::units::Millicores;
 /// What a container that states no request is taken to need, as in the scheduler's own scoring.
 pub const UNSTATED_REQUEST: Millicores = Millicores(100);
 /// The kernel enforces no smaller limit.
-const SMALLEST_LIMIT: Millicores = Millicores(10);
+pub const SMALLEST_LIMIT: Millicores = Millicores(10);
 
 /// The CPU of a container, or of a pod as a whole.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -117,6 +117,35 @@ impl PodCpu {
     pub fn limit(&self) -> Option<Millicores> {
         let all_limited = self.containers.iter().all(|container| !container.lasting || container.cpu.limit.is_some());
         self.whole.limit.or_else(|| all_limited.then(|| self.greatest_stage(|cpu| cpu.limit)))
+    }
+
+    /// The same once its init containers have ended.
+    pub fn running_limit(&self) -> Option<Millicores> {
+        self.whole.limit.or_else(|| self.containers.iter().filter(|it| it.lasting).map(|it| it.cpu.limit).sum())
+    }
+
+    /// The greatest of the init containers' limits, with those of the sidecars that run beside each.
+    pub fn init_limit(&self) -> Millicores {
+        let stages = self.containers.iter().rposition(|it| !it.lasting).map_or(0, |last| last + 1);
+        let sidecars = self.containers[..stages].iter().filter(|it| it.lasting).filter_map(|it| it.cpu.limit);
+        let greatest = self.containers.iter().filter(|it| !it.lasting).filter_map(|it| it.cpu.limit).max();
+        greatest.unwrap_or_default() + sidecars.sum()
+    }
+
+    /// How far the excluded containers' limits lie above their requests.
+    pub fn excluded_headroom(&self) -> Millicores {
+        self.excluded_limit() - self.excluded_request()
+    }
+
+    /// Holds the init containers, which cannot be resized, to a limit or to their requests.
+    pub fn limit_init_containers(&mut self, most: Millicores, ranges: LimitRanges) {
+        let (request, pod_level) = (self.request(), self.has_pod_level());
+        for cpu in self.containers.iter_mut().filter(|it| !it.lasting && !pod_level).map(|it| &mut it.cpu) {
+            let limit = cpu.limit.unwrap_or(Millicores::MAX).min(ranges.container.held(most.max(request)));
+            // Without a request of its own, it would be given its limit as one.
+            let request = cpu.request.unwrap_or(ranges.container.least_request(Some(limit)));
+            *cpu = Cpu { request: Some(request), limit: Some(limit) };
+        }
     }
 
     /// The sum of whatever limits there are, which is what a LimitRange or a quota counts.

@@ -13,11 +13,26 @@ pub enum Preference {
         /// The share of the node that is spare.
         emptiness: f32,
     },
+    /// A node in use that lacks room for the pod's allocation to grow.
+    Cramped {
+        /// By how many millicores.
+        shortfall: f32,
+    },
     /// A node with nothing on it but the system's own pods, or one that takes the pod beyond its budget.
     Empty {
         /// The pod's risk there.
         risk: f32,
     },
+}
+
+impl Preference {
+    /// The preference for the same node if it lacks this much room. Growth that may never come opens no empty node.
+    pub fn short_of(self, shortfall: f32) -> Self {
+        match self {
+            Self::Working { .. } | Self::Light { .. } if shortfall > 0.0 => Self::Cramped { shortfall },
+            _ => self,
+        }
+    }
 }
 
 /// Turns preferences into the scheduler's scores, from 1 to 10. Of equal nodes, the first is preferred.
@@ -29,7 +44,10 @@ pub fn scores(preferences: &[Preference]) -> Vec<u8> {
     let mut order: Vec<usize> = (0..preferences.len()).collect();
     order.sort_by(|a, b| preferences[*a].partial_cmp(&preferences[*b]).unwrap_or(std::cmp::Ordering::Equal));
     let working = preferences.iter().filter(|node| matches!(node, Preference::Working { .. })).count();
-    let in_use = working.max(3);
+    let roomy = preferences.iter().filter(|node| matches!(node, Preference::Working { .. } | Preference::Light { .. }));
+    let is_any_cramped = preferences.iter().any(|node| matches!(node, Preference::Cramped { .. }));
+    // Spreading must not outweigh the room that a tenant's pod needs, while any node has that.
+    let in_use = working.max(Some(roomy.count().min(3)).filter(|roomy| is_any_cramped && *roomy > 0).unwrap_or(3));
     let mut scores = vec![1; preferences.len()];
     for (rank, node) in order.into_iter().enumerate().take(in_use + 1) {
         scores[node] = if rank < in_use { 10 - rank.min(2) as u8 } else { 2 };
@@ -47,6 +65,14 @@ mod tests {
         let working = [3.0, 1.0, 4.0, 2.0].map(|cost| Working { cost });
         let spare = [Empty { risk: 0.0 }, Light { emptiness: 0.9 }, Light { emptiness: 0.4 }];
         assert_eq!(scores(&[&working[..], &spare].concat()), [8, 10, 8, 9, 1, 1, 2]);
+    }
+
+    #[test]
+    fn a_cramped_node_comes_after_those_with_room_and_before_an_empty_one() {
+        let nodes = [Working { cost: 1.0 }, Working { cost: 2.0 }, Empty { risk: 0.0 }];
+        let short_of = |shortfalls: [f32; 3]| scores(&[0, 1, 2].map(|at| nodes[at].short_of(shortfalls[at])));
+        assert_eq!(short_of([500.0, -1.0, 500.0]), [2, 10, 1]);
+        assert_eq!(short_of([500.0, 100.0, -1.0]), [9, 10, 8]);
     }
 
     #[test]

@@ -12,6 +12,10 @@ pub struct Bounds {
     pub credit_limit: Option<Millicores>,
     /// What it is held to on an overloaded node.
     pub hold: Option<Millicores>,
+    /// Its part of its tenant's limit.
+    pub allocation: Option<Millicores>,
+    /// Its part of its tenant's reservation.
+    pub reservation: Option<Millicores>,
     /// Its part of its node's busy level, or its weight on an overloaded node; `None` until either is known.
     pub part: Option<Millicores>,
     /// Its class's least request.
@@ -33,9 +37,10 @@ impl Bounds {
     /// The limit is the least of the limits, and the request the greatest of the needs within that.
     pub fn goal(self) -> Goal {
         let least = |bounds: &[Option<Millicores>]| bounds.iter().flatten().min().copied();
-        let limit = least(&[self.credit_limit, self.hold]).filter(|limit| self.peak.is_none_or(|peak| *limit < peak));
+        let limit = least(&[self.credit_limit, self.hold, self.allocation])
+            .filter(|limit| self.peak.is_none_or(|peak| *limit < peak));
         let ceiling = least(&[self.peak, limit, self.most_request]).unwrap_or(Millicores::MAX);
-        Goal { request: self.part.map(|part| part.max(self.least_request).min(ceiling)), limit }
+        Goal { request: self.part.max(self.reservation).map(|need| need.max(self.least_request).min(ceiling)), limit }
     }
 }
 
@@ -52,6 +57,7 @@ impl PodCpu {
                 cpu.limit = Some(ranges.container.held(share).min(cpu.limit.unwrap_or(Millicores::MAX)))
             };
             shares.spread(limit - admitted.excluded_request(), weight, held);
+            shares.even_out(limit - admitted.excluded_request(), admitted, ranges);
         }
         if let Some(request) = goal.request.map(|it| it.max(ranges.pod.least_request(admitted.limit()))) {
             shares.spread(
@@ -75,6 +81,26 @@ impl PodCpu {
         pod.leave_guaranteed(ranges);
         pod.containers.iter_mut().for_each(|container| container.excluded = false);
         pod
+    }
+
+    /// Moves the limits that were just spread so that each covers its request if it can, and they add up to `total`.
+    fn even_out(&mut self, total: Millicores, admitted: &Self, ranges: LimitRanges) {
+        let sized = self.containers.iter_mut().zip(&admitted.containers).filter(|(it, _)| it.lasting && !it.excluded);
+        let mut sized: Vec<_> =
+            sized.filter_map(|(it, admitted)| Some((it.cpu.limit.as_mut()?, admitted.cpu))).collect();
+        let covers_requests = sized.iter().filter_map(|(_, cpu)| cpu.request).sum::<Millicores>() <= total;
+        let bounds = |cpu: &Cpu| {
+            let most = ranges.container.held(Millicores::MAX).min(cpu.limit.unwrap_or(Millicores::MAX));
+            (ranges.container.held(cpu.request.filter(|_| covers_requests).unwrap_or_default()).min(most), most)
+        };
+        sized.iter_mut().for_each(|(limit, cpu)| **limit = (**limit).max(bounds(cpu).0));
+        sized.sort_by_key(|(limit, _)| std::cmp::Reverse(**limit));
+        let mut sum: Millicores = sized.iter().map(|(limit, _)| **limit).sum();
+        for (limit, cpu) in sized {
+            let ((least, most), others) = (bounds(&cpu), sum - *limit);
+            *limit = (total - others).clamp(least, most);
+            sum = others + *limit;
+        }
     }
 
     /// As far towards a goal whose requests are no lower as `growth` allows.
@@ -143,6 +169,8 @@ mod tests {
             (free, m(900), None),
             (Bounds { credit_limit: m(400), hold: m(600), ..free }, m(400), m(400)),
             (Bounds { hold: m(2500), part: m(3000), ..free }, m(2000), None),
+            (Bounds { allocation: m(700), reservation: m(300), ..free }, m(700), m(700)),
+            (Bounds { allocation: m(1500), reservation: m(1200), hold: m(1400), ..free }, m(1200), m(1400)),
             (Bounds { part: m(1), ..free }, m(25), None),
             (Bounds { most_request: m(500), ..free }, m(500), None),
             (Bounds { part: None, peak: None, credit_limit: m(400), ..free }, None, m(400)),
@@ -155,11 +183,14 @@ mod tests {
     fn a_goal_is_shared_without_changing_an_excluded_container_or_the_qos_class() {
         let (proxy, m) = ((100, 100), |amount| Some(Millicores(amount)));
         let (limited, unlimited) = ([proxy, (30, 1500), (10, 500)], [proxy, (30, 0), (10, 0)]);
+        let (lopsided, mixed) = ([proxy, (30, 4000), (50, 100)], [proxy, (50, 0), (50, 50)]);
         for (name, admitted, now, request, limit, expected) in [
             ("grown", limited, limited, m(500), None, [proxy, (300, 1500), (100, 500)]),
             ("throttled", limited, limited, None, m(500), [proxy, (30, 300), (10, 100)]),
             ("not Guaranteed", limited, limited, m(500), m(500), [proxy, (299, 300), (100, 100)]),
             ("released", limited, [proxy, (299, 300), (100, 100)], None, None, [proxy, (299, 1500), (100, 500)]),
+            ("with a small sidecar", lopsided, lopsided, None, m(500), [proxy, (30, 350), (50, 50)]),
+            ("whose limit is reached", mixed, mixed, None, m(2100), [proxy, (50, 1950), (50, 50)]),
             ("given a limit", unlimited, unlimited, None, m(500), [proxy, (30, 300), (10, 100)]),
             ("which is lifted", unlimited, [proxy, (30, 300), (10, 100)], None, None, [proxy, (30, 8000), (10, 8000)]),
         ] {

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::Trace;
+use crate::replay::table::as_text;
 use crate::units::Millicores;
 
 /// Every placement and every request.
@@ -35,9 +36,4 @@ impl Decisions {
         }
         Ok(out.flush()?)
     }
-}
-
-/// Keeps a spreadsheet from running a name as a formula. No Kubernetes name needs it.
-fn as_text(name: &str) -> String {
-    if name.starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name.to_owned() }
 }

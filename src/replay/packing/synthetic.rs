@@ -39,7 +39,13 @@ impl Trace {
                 let end = steps.min(start + random.random_range(STEPS_PER_DAY / 2..4 * STEPS_PER_DAY));
                 for _ in 0..replicas {
                     let (name, workload) = (format!("pod-{}", trace.pods.len()), format!("service-{series}"));
-                    let arrival = Arrival { name, workload, request: Some(request), limit: Some(request) };
+                    let arrival = Arrival {
+                        name,
+                        workload,
+                        request: Some(request),
+                        limit: Some(request),
+                        shares: Default::default(),
+                    };
                     let scale = f64::from(random.random_range(90..=110)) / 100.0;
                     trace.pods.push(TracedPod { arrival, series, scale, steps: start..end });
                 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::policy::tenancy::Shares;
 use crate::replay::table::{Table, TableError};
 use crate::units::Millicores;
 
@@ -24,6 +25,8 @@ pub struct Arrival {
     pub request: Option<Millicores>,
     /// Its limit.
     pub limit: Option<Millicores>,
+    /// Its weight among its tenant's pods.
+    pub shares: Shares,
 }
 
 /// A pod's whole life.
@@ -82,6 +85,7 @@ impl Trace {
             ["pod", "workload", "series", "start", "end", "request", "limit"].map(|name| table.column(name));
         let (name, workload, follows, start, end) = (name?, workload?, follows?, start?, end?);
         let (request, limit, scale) = (request?, limit?, table.optional_column("scale")?);
+        let shares = table.optional_column("shares")?;
         let (mut pods, mut names) = (Vec::new(), FxHashSet::default());
         while table.next_row()? {
             let refuse = |column, cause: &str| Err(table.cell_error(column, cause));
@@ -102,6 +106,12 @@ impl Trace {
                 workload: table.text(workload).to_owned(),
                 request: millicores(&table, request)?,
                 limit: millicores(&table, limit)?,
+                shares: match shares.filter(|column| !table.text(*column).is_empty()) {
+                    Some(column) => {
+                        table.text(column).parse().map_err(|error| table.cell_error(column, &format!("{error}")))?
+                    }
+                    None => Shares::default(),
+                },
             };
             if arrival.limit.is_some_and(|limit| arrival.request > Some(limit)) {
                 return refuse(request, "is above the pod's limit");

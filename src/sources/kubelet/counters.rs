@@ -37,21 +37,22 @@ pub enum PageError {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Counter {
-    millis: i64,
+pub(super) struct Counter {
+    pub millis: i64,
     core_seconds: f64,
-    rate: Option<f32>,
+    /// In thousandths each second.
+    pub rate: Option<f32>,
 }
 
 impl Counter {
-    fn read(sample: &Sample) -> Option<Self> {
+    pub fn read(sample: &Sample) -> Option<Self> {
         let (Value::Counter(value) | Value::Gauge(value) | Value::Untyped(value)) = sample.value else { return None };
         let millis = sample.timestamp.as_millisecond();
         (value.is_finite() && value >= 0.0).then_some(Self { millis, core_seconds: value, rate: None })
     }
 
     /// A repeated sample keeps its rate. A counter or a clock that went back starts again without one.
-    fn after(self, earlier: Option<Self>) -> Self {
+    pub fn after(self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else { return self };
         let (millis, core_seconds) = (self.millis - earlier.millis, self.core_seconds - earlier.core_seconds);
         if millis == 0 {

@@ -1,6 +1,7 @@
-//! CPU usage from a kubelet's `/metrics/resource`, which needs only `get` on `nodes/metrics`.
+//! CPU usage from a kubelet's `/metrics/resource` and `/metrics/cadvisor`, which need only `get` on `nodes/metrics`.
 
 mod counters;
+mod throttling;
 
 use std::time::Duration;
 
@@ -9,13 +10,20 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
+pub use throttling::Throttling;
 use tower::{BoxError, ServiceBuilder};
 
 use super::root_cause;
 use crate::api::report::KubeletFault;
 
-/// A page for 250 pods with a few containers each is about half a mebibyte.
-const MOST_PAGE_BYTES: usize = 8 << 20;
+/// One of a kubelet's pages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Page {
+    /// For [`Counters`]. With 250 pods of a few containers each, it is about half a mebibyte.
+    Resource,
+    /// For [`Throttling`]. It is some forty times as large.
+    Cadvisor,
+}
 
 /// How a kubelet's certificate is checked.
 #[derive(Debug, Clone, Default)]
@@ -76,12 +84,16 @@ impl Kubelets {
         Ok(Self(kube::Client::new(service, config.default_namespace)))
     }
 
-    /// Fetches the page of the kubelet at `host:port`.
-    pub async fn fetch(&self, address: &str, timeout: Duration) -> Result<String, FetchError> {
+    /// Fetches a page of the kubelet at `host:port`.
+    pub async fn fetch(&self, address: &str, page: Page, timeout: Duration) -> Result<String, FetchError> {
+        let (name, most_bytes) = match page {
+            Page::Resource => ("resource", 8 << 20),
+            Page::Cadvisor => ("cadvisor", 64 << 20),
+        };
         let fetch = async {
-            let request = Request::get(format!("https://{address}/metrics/resource")).body(Body::empty())?;
+            let request = Request::get(format!("https://{address}/metrics/{name}")).body(Body::empty())?;
             let (head, body) = self.0.send(request).await?.into_parts();
-            let page = Limited::new(body, MOST_PAGE_BYTES).collect().await?.to_bytes();
+            let page = Limited::new(body, most_bytes).collect().await?.to_bytes();
             Ok::<_, BoxError>((head.status, String::from_utf8(page.into())?))
         };
         match tokio::time::timeout(timeout, fetch).await {

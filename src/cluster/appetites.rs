@@ -1,0 +1,63 @@
+//! Reading what a node's pods want, for their tenants.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::usage::TIMEOUT;
+use super::{Cluster, State};
+use crate::policy::tenancy::{Reading, Resource};
+use crate::sources::kubelet::{Kubelets, Page, Throttling, Usage};
+
+/// Where throttling is not counted, a pod that uses this much of its limit is taken to be held back.
+const AT_ITS_LIMIT: f32 = 0.95;
+
+/// One node's reader.
+#[derive(Default)]
+pub(super) struct AppetiteReader {
+    throttling: Throttling,
+    has_failed: bool,
+}
+
+impl AppetiteReader {
+    /// The larger page is fetched only from a node with pods whose limits a tenant sets. Otherwise `usage` serves.
+    pub async fn read(
+        &mut self,
+        cluster: &Cluster,
+        kubelets: &Kubelets,
+        (node, address): (&str, &str),
+        usage: Option<Usage>,
+    ) {
+        let (mut readings, limited) = (FxHashMap::default(), limited_namespaces(&cluster.state(), node));
+        let page =
+            if limited.is_empty() { Ok(String::new()) } else { kubelets.fetch(address, Page::Cadvisor, TIMEOUT).await };
+        let has_failed_before = std::mem::replace(&mut self.has_failed, page.is_err());
+        match page {
+            Ok(page) => readings = self.throttling.read(&page, |namespace| limited.contains(namespace)),
+            Err(error) if !has_failed_before => tracing::warn!(node, "throttling is not known: the kubelet {error}"),
+            Err(_) => {}
+        }
+        let counted = if self.has_failed { FxHashSet::default() } else { self.throttling.pods() };
+        let usage: FxHashMap<_, _> =
+            usage.into_iter().flat_map(|it| it.pods).filter(|it| !counted.contains(&it.0)).collect();
+
+        let (State { residents, pods, tenants, .. }, now) = (&mut *cluster.state(), cluster.clock.now());
+        for (uid, pod) in residents.get(node).into_iter().flatten().filter_map(|uid| pods.get_key_value(uid)) {
+            let Some(pool) = tenants.pool_of(&pod.namespace) else { continue };
+            let name = (pod.namespace.clone(), pod.name.clone());
+            let is_throttled =
+                |usage: f32| pod.holdings.limit.is_some_and(|limit| usage >= AT_ITS_LIMIT * limit.usage());
+            let inferred = usage.get(&name).map(|&usage| Reading { usage, is_throttled: is_throttled(usage) });
+            let counted = readings.get(&name).copied().filter(|_| counted.contains(&name));
+            counted.or(inferred).into_iter().for_each(|reading| pool.observe(uid, reading, now));
+        }
+    }
+}
+
+fn limited_namespaces(state: &State, node: &str) -> FxHashSet<String> {
+    let namespaces =
+        state.residents.get(node).into_iter().flatten().filter_map(|uid| Some(&state.pods.get(uid)?.namespace));
+    let has_limit = |namespace: &&String| {
+        let tenant = state.tenants.name_for(namespace).and_then(|name| state.tenants.all.get(name));
+        tenant.is_some_and(|tenant| tenant.pool.budget.bound(Resource::CpuLimit).is_some())
+    };
+    namespaces.filter(has_limit).cloned().collect()
+}

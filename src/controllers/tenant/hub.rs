@@ -1,0 +1,265 @@
+//! Reading all clusters' records in the hub, and writing this one's. `policy::tenancy::exchange` has the rules.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use futures::StreamExt;
+use kube::api::PostParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::DeserializeGuard;
+use kube::{Api, ResourceExt};
+
+use super::Board;
+use crate::api::tenant::{TenantRecord, TenantRecordSpec};
+use crate::cluster::{Cluster, State, list, promptly};
+use crate::policy::tenancy::divvy::{Totals, total_of};
+use crate::policy::tenancy::exchange::{Others, Record};
+use crate::policy::tenancy::{Amounts, Resource};
+use crate::telemetry::ClusterFigures;
+use crate::units::Timestamp;
+
+/// A handover takes three or four rounds, and should fit into one reading of the kubelets.
+const ROUNDS_PER_INTERVAL: u32 = 5;
+const LEAST_SILENCE: Duration = Duration::from_secs(3);
+const CONCURRENT_WRITES: usize = 8;
+
+/// Where the records are.
+#[derive(Debug, Clone)]
+pub struct Hub {
+    /// The file that says how to reach it. It is read again after every failure, so credentials can be replaced.
+    pub kubeconfig: PathBuf,
+    /// This cluster's namespace there.
+    pub name: String,
+}
+
+/// One record, as it was last listed.
+struct Entry {
+    version: Option<String>,
+    /// When that version was first seen.
+    since: Instant,
+    /// `None` if it cannot be read.
+    spec: Option<TenantRecordSpec>,
+}
+
+/// This cluster's latest word on a tenant.
+#[derive(Default)]
+struct Own {
+    /// Its `held` is no more than the hub has, whichever of this leader's writes have arrived.
+    record: Record,
+    written: Option<Instant>,
+}
+
+struct Exchange<'a> {
+    cluster: &'a Cluster,
+    board: &'a Board,
+    hub: Hub,
+    interval: Duration,
+    /// By tenant and cluster.
+    entries: BTreeMap<String, BTreeMap<String, Entry>>,
+    own: BTreeMap<String, Own>,
+}
+
+pub async fn run(cluster: &Cluster, hub: Option<Hub>, board: &Board, interval: Duration) {
+    let mut exchange =
+        hub.map(|hub| Exchange { cluster, board, hub, interval, entries: BTreeMap::new(), own: BTreeMap::new() });
+    let mut client = None;
+    loop {
+        let fault = match &mut exchange {
+            Some(exchange) => exchange.round(&mut client).await.err().map(|error| {
+                ("HubUnreachable", format!("This cluster keeps what it has, because the hub cannot be read: {error:#}"))
+            }),
+            None => {
+                Some(("NoHub", "This cluster takes nothing more, because Plimsoll was installed without a hub.".into()))
+            }
+        };
+        if let Some(fault) = fault {
+            client = None;
+            board.lock().values_mut().for_each(|notes| notes.contact = Some(Err(fault.clone())));
+        }
+        tokio::time::sleep((interval / ROUNDS_PER_INTERVAL).max(Duration::from_millis(100))).await;
+    }
+}
+
+impl Exchange<'_> {
+    async fn connect(&self) -> anyhow::Result<kube::Client> {
+        // A parser's error can quote the file, which holds credentials.
+        let path = self.hub.kubeconfig.display();
+        let file = Kubeconfig::read_from(&self.hub.kubeconfig)
+            .ok()
+            .with_context(|| format!("{path} is missing, or is no kubeconfig"))?;
+        Ok(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?.try_into()?)
+    }
+
+    async fn round(&mut self, client: &mut Option<kube::Client>) -> anyhow::Result<()> {
+        let client = match client {
+            Some(client) => client.clone(),
+            None => client.insert(self.connect().await?).clone(),
+        };
+        self.read(&client).await?;
+        let shared = |state: &State| -> Vec<String> {
+            state.tenants.all.iter().filter(|(_, it)| it.shared().is_some()).map(|(name, _)| name.clone()).collect()
+        };
+        let shared = shared(&self.cluster.state());
+        self.own.retain(|name, _| shared.binary_search(name).is_ok());
+        let mut writes: Vec<_> = shared.iter().filter_map(|name| Some((name.clone(), self.review(name)?))).collect();
+        let is_held =
+            |name: &&String| self.own_entry(name).is_some_and(|it| it.spec.as_ref().is_none_or(|it| !it.has_left));
+        let given_up = self.entries.keys().filter(|name| shared.binary_search(name).is_err()).filter(is_held);
+        let nothing = TenantRecordSpec::new(&Record::default(), Default::default(), Default::default());
+        writes.extend(given_up.map(|name| (name.clone(), TenantRecordSpec { has_left: true, ..nothing.clone() })));
+
+        let api = Api::namespaced(client, &self.hub.name);
+        let writing = futures::stream::iter(writes).map(|(name, spec)| self.write(&api, name, spec));
+        for (name, outcome) in writing.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
+            match (outcome, self.own.get_mut(&name)) {
+                (Ok(held), Some(own)) => (own.record.held, own.written) = (held, Some(Instant::now())),
+                (Ok(_), None) => {}
+                (Err(error), own) => {
+                    own.into_iter().for_each(|own| own.written = None);
+                    let fault = ("CannotPublish", format!("This cluster's record cannot be written: {error:#}"));
+                    self.board.lock().entry(name).and_modify(|notes| notes.contact = Some(Err(fault)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, client: &kube::Client) -> anyhow::Result<()> {
+        let listed = list(&Api::<DeserializeGuard<TenantRecord>>::all(client.clone()), "", Some).await?;
+        let mut earlier = std::mem::take(&mut self.entries);
+        for record in listed {
+            let (tenant, cluster, version) =
+                (record.name_any(), record.namespace().unwrap_or_default(), record.resource_version());
+            let same = earlier.get_mut(&tenant).and_then(|it| it.remove(&cluster)).filter(|it| it.version == version);
+            let fresh = || Entry { version, since: Instant::now(), spec: record.0.ok().map(|it| it.spec) };
+            self.entries.entry(tenant).or_default().insert(cluster, same.unwrap_or_else(fresh));
+        }
+        Ok(())
+    }
+
+    fn own_entry(&self, tenant: &str) -> Option<&Entry> {
+        self.entries.get(tenant)?.get(&self.hub.name)
+    }
+
+    fn is_silent(&self, entry: &Entry) -> bool {
+        entry.since.elapsed() > LEAST_SILENCE.max(4 * self.interval)
+    }
+
+    /// The others' records, and what is amiss with them. A record counts even if its cluster is not listed.
+    fn others(&self, tenant: &str, listed: &[String]) -> (Others, Result<(), (&'static str, String)>) {
+        let (own, none) = (&self.hub.name, BTreeMap::new());
+        let entries = self.entries.get(tenant).unwrap_or(&none);
+        let mut unknown: Vec<&str> =
+            listed.iter().filter(|it| *it != own && !entries.contains_key(*it)).map(String::as_str).collect();
+        let (mut others, mut silent) = (Others::default(), Vec::new());
+        for (cluster, entry) in entries.iter().filter(|(cluster, _)| *cluster != own) {
+            match &entry.spec {
+                None => unknown.push(cluster),
+                Some(spec) if spec.has_left => {}
+                Some(spec) if self.is_silent(entry) => {
+                    others.silent = others.silent + spec.record().held;
+                    silent.push(cluster.as_str());
+                }
+                Some(spec) => {
+                    others.live.push(spec.record());
+                    others.ahead += usize::from(cluster < own);
+                }
+            }
+        }
+        others.has_gap = !unknown.is_empty() || !listed.contains(own);
+        let fault = |reason, clusters: &[&str], what| Err((reason, format!("{}: {what}", clusters.join(", "))));
+        let contact = if !listed.contains(own) {
+            fault("NotListed", &[own], "this cluster takes nothing more, because spec.clusters does not name it.")
+        } else if !unknown.is_empty() {
+            fault(
+                "ClusterUnknown",
+                &unknown,
+                "no readable record in the hub. Until there is one, no cluster takes more.",
+            )
+        } else if !silent.is_empty() {
+            fault("ClusterSilent", &silent, "silent, and keeping what it has until it returns or is retired.")
+        } else {
+            Ok(())
+        };
+        (others, contact)
+    }
+
+    /// Sets a tenant's budget. Returns the record to write, if one is due.
+    fn review(&mut self, name: &String) -> Option<TenantRecordSpec> {
+        let (mut state, now) = (self.cluster.state(), self.cluster.clock.now());
+        let (others, mut contact) = self.others(name, &state.tenants.all.get(name)?.shared()?.clusters);
+        let stored =
+            self.own_entry(name).and_then(|it| it.spec.as_ref()).map(|it| it.record().held).unwrap_or_default();
+        let own = self.own.entry(name.clone()).or_default();
+        let earlier = Record { held: own.record.held.min(stored), ..own.record };
+        // The budget falls in the same step in which what is in use is read, so no pod can grow in between.
+        let record = settle(&mut state, name, &earlier, &others, now)?;
+        drop(state);
+        let is_news = (record.held, record.wanted, record.bought) != (stored, earlier.wanted, earlier.bought);
+        let has_moved = record.ladder.iter().zip(earlier.ladder).any(|(now, was)| now.abs_diff(was) > was / 4 + 100);
+        let (is_due, has_failed) = (own.written.is_none_or(|at| at.elapsed() >= self.interval), own.written.is_none());
+        own.record = Record { held: earlier.held.min(record.held), ..record };
+
+        if contact.is_ok() && others.live.iter().any(|other| other.bought != record.bought) {
+            contact =
+                Err(("SpecsDiffer", "The clusters' copies differ in what was bought, so the least counts.".into()));
+        }
+        let clusters = self.figures(name, record.bought);
+        let mut board = self.board.lock();
+        let notes = board.entry(name.clone()).or_default();
+        notes.contact = if has_failed { notes.contact.take() } else { Some(contact) };
+        notes.clusters = clusters;
+        (is_news || has_moved || is_due).then(|| TenantRecordSpec::new(&record, notes.figures, notes.core_hours))
+    }
+
+    fn figures(&self, tenant: &str, bought: Amounts) -> BTreeMap<String, ClusterFigures> {
+        let resource = bought.bound(Resource::CpuLimit).map_or(Resource::CpuReservation, |_| Resource::CpuLimit);
+        let figures = |(cluster, entry): (&String, &Entry)| {
+            let spec = entry.spec.as_ref().filter(|it| !it.has_left)?;
+            let (bought, is_silent) = (spec.record().held[resource], self.is_silent(entry));
+            Some((
+                cluster.clone(),
+                ClusterFigures { bought, is_silent, figures: spec.figures(), core_hours: spec.core_hours },
+            ))
+        };
+        self.entries.get(tenant).into_iter().flatten().filter_map(figures).collect()
+    }
+
+    /// The write is conditional, so a late one from this leader or an earlier one cannot undo a later one.
+    async fn write(
+        &self,
+        api: &Api<TenantRecord>,
+        name: String,
+        spec: TenantRecordSpec,
+    ) -> (String, anyhow::Result<Amounts>) {
+        let (held, mut record, params) = (spec.record().held, TenantRecord::new(&name, spec), PostParams::default());
+        record.metadata.resource_version = self.own_entry(&name).and_then(|entry| entry.version.clone());
+        let outcome = match record.metadata.resource_version {
+            _ if !self.cluster.leadership.is_leading() => Err(anyhow::anyhow!("this replica has stopped leading")),
+            Some(_) => promptly(api.replace(&name, &params, &record)).await,
+            None => promptly(api.create(&params, &record)).await,
+        };
+        (name, outcome.map(|_| held))
+    }
+}
+
+/// Gives a tenant its budget, and returns what its record should say.
+fn settle(state: &mut State, name: &str, earlier: &Record, others: &Others, now: Timestamp) -> Option<Record> {
+    let reaches = state.reaches(&state.tenants.all.get(name)?.pool);
+    let tenant = state.tenants.all.get_mut(name)?;
+    let (bought, pool) = (tenant.rules.as_ref()?.bought, &mut tenant.pool);
+    let mut own = Record { bought, committed: pool.committed(), wanted: pool.wanted(others.room(bought)), ..*earlier };
+    // The fair share depends on this cluster's totals too, which depend on that.
+    for _ in 0..2 {
+        let terms = others.terms(pool.settings.method, &own);
+        pool.per_share = Some(terms.per_share() as f32);
+        let claims = pool.claims(&reaches, now);
+        own.totals = Totals::of(&claims, &terms);
+        own.ladder = total_of(&claims.iter().map(|claim| terms.ladder(claim)).collect::<Vec<_>>());
+    }
+    pool.budget = others.budget(&own, pool.budget);
+    tenant.has_budget |= !others.has_gap && own.held != Amounts::default();
+    Some(Record { held: others.to_hold(&own, pool.budget, pool.in_use()), ..own })
+}
