@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use super::constraints::memory_by;
 use super::{SHARES_KEY, condition, memory_in, resize};
 use crate::policy::tenancy::{Shares, SharesError};
-use crate::units::Millicores;
+use crate::units::{Millicores, Timestamp};
 
 /// A pod's weight, and what it holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,10 @@ pub struct Holdings {
     pub is_rigid: bool,
     /// Whether a container is about to be created. A resize now could come too late for it.
     pub is_starting: bool,
+    /// Whether the scheduler has found no node with room for its CPU request.
+    pub lacks_cpu: bool,
+    /// When it must have ended, if it is being deleted.
+    pub ends: Option<Timestamp>,
 }
 
 impl Holdings {
@@ -49,6 +53,10 @@ impl Holdings {
             priority: pod.spec.as_ref().and_then(|spec| spec.priority).unwrap_or(0),
             limit: greatest.running_limit().map(|limit| limit.max(init_limit)),
             init_limit,
+            lacks_cpu: condition(pod, "PodScheduled")
+                .and_then(|it| it.message.as_ref())
+                .is_some_and(|it| it.contains("Insufficient cpu")),
+            ends: pod.metadata.deletion_timestamp.as_ref().and_then(super::pod::moment),
             memory_limit: bytes(memory_limit),
             is_rigid: resize::is_rigid(pod, &asked),
             is_starting: statuses.is_none_or(|statuses| statuses.iter().any(is_being_created)),

@@ -77,7 +77,9 @@ pub fn restarts(pod: &Pod) -> bool {
 
 /// Whether a pod that asks for this CPU must keep it, whatever its QoS class.
 pub fn is_rigid(pod: &Pod, asked: &PodCpu) -> bool {
-    asked.whole != Cpu::default()
+    let is_windows = pod.spec.as_ref().and_then(|spec| spec.os.as_ref()).is_some_and(|os| os.name == "windows");
+    is_windows
+        || asked.whole != Cpu::default()
         || restarts(pod)
         || other_resizer(pod).is_some()
         || pod.metadata.deletion_timestamp.is_some()

@@ -130,7 +130,14 @@ pub fn decide(state: &State, pod: &PodSummary, routing: Routing) -> Option<Verdi
         return of_class;
     }
     let size = ClassSize { baseline: None, peak: None, min_request: ClassTerms::default().min_request };
-    let outcome = may_size(state, pod, routing, false).and_then(|()| sized(state, pod, &pod.written, size, None));
+    let may_size = match may_size(state, pod, routing, false) {
+        // An HPA reads only requests, and those stay as they were written.
+        Err(Skip::HorizontalAutoscaler(_)) if pod.written.request() > Millicores::ZERO => {
+            refuse_if(pod.written.is_guaranteed(), Skip::Guaranteed)
+        }
+        outcome => outcome,
+    };
+    let outcome = may_size.and_then(|()| sized(state, pod, &pod.written, size, None));
     Some(Verdict { class: None, mode: Mode::Enforce, outcome, passed_over: of_class.and_then(|it| it.outcome.err()) })
 }
 
@@ -190,12 +197,12 @@ fn sized(
     let bought = |resource| rules.and_then(|rules| rules.bought.bound(resource));
     let (mut size, ranges) =
         (written.within(state.quota_in(&pod.namespace), size), state.limit_ranges_in(&pod.namespace));
-    let for_life =
-        bought(Resource::CpuLimit).map(|it| Millicores::saturating(it / FIRST_LIMITS).max(written.baseline(size)));
-    size.peak = size.peak.or(for_life.filter(|_| pod.holdings.is_rigid && written.limit().is_none()));
+    let limit = bought(Resource::CpuLimit);
+    let needs_limit = limit.is_some() && pod.holdings.is_rigid && written.limit().is_none();
+    size.peak = size.peak.or(needs_limit.then(|| written.baseline(size)));
     // A pod with a reservation must land where there is room for that.
     let expected = expected.filter(|_| bought(Resource::CpuReservation).is_none());
     let mut cpu = written.sized(size, expected, ranges).ok_or(Skip::LimitRange)?;
-    for_life.into_iter().for_each(|limit| cpu.limit_init_containers(limit, ranges));
+    limit.into_iter().for_each(|it| cpu.limit_init_containers(Millicores::saturating(it / FIRST_LIMITS), ranges));
     Ok(Sizing { baseline: written.baseline(size), cpu, nodes: Vec::new() })
 }

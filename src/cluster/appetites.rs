@@ -39,15 +39,28 @@ impl AppetiteReader {
         let usage: FxHashMap<_, _> =
             usage.into_iter().flat_map(|it| it.pods).filter(|it| !counted.contains(&it.0)).collect();
 
-        let (State { residents, pods, tenants, .. }, now) = (&mut *cluster.state(), cluster.clock.now());
-        for (uid, pod) in residents.get(node).into_iter().flatten().filter_map(|uid| pods.get_key_value(uid)) {
-            let Some(pool) = tenants.pool_of(&pod.namespace) else { continue };
+        let (mut state, now) = (cluster.state(), cluster.clock.now());
+        let reading = |uid: &String| {
+            let pod = state.pods.get(uid).filter(|pod| state.tenants.name_for(&pod.namespace).is_some())?;
             let name = (pod.namespace.clone(), pod.name.clone());
-            let is_throttled =
-                |usage: f32| pod.holdings.limit.is_some_and(|limit| usage >= AT_ITS_LIMIT * limit.usage());
-            let inferred = usage.get(&name).map(|&usage| Reading { usage, is_throttled: is_throttled(usage) });
-            let counted = readings.get(&name).copied().filter(|_| counted.contains(&name));
-            counted.or(inferred).into_iter().for_each(|reading| pool.observe(uid, reading, now));
+            let reading = match readings.get(&name).filter(|_| counted.contains(&name)) {
+                Some(it) => {
+                    Reading { usage: it.usage, is_throttled: it.throttled.iter().any(|it| state.can_relieve(pod, it)) }
+                }
+                None => {
+                    let usage = *usage.get(&name)?;
+                    Reading {
+                        usage,
+                        is_throttled: pod.holdings.limit.is_some_and(|it| usage >= AT_ITS_LIMIT * it.usage()),
+                    }
+                }
+            };
+            Some((name.0, uid.clone(), reading))
+        };
+        for (namespace, uid, reading) in
+            state.residents.get(node).into_iter().flatten().filter_map(reading).collect::<Vec<_>>()
+        {
+            state.tenants.pool_of(&namespace).into_iter().for_each(|pool| pool.observe(&uid, reading, now));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The tenants, the namespaces that each has, and their pods as the pools know them.
+//! The tenants, and the namespaces that each has.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,15 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::State;
 use crate::api::tenant::{TenantCapacity, TenantRules};
-use crate::api::{FieldError, Mode, PodSummary, Routing, bytes};
-use crate::engine::tenancy::{Appetites, Member, Pool, Reach, Settings};
-use crate::policy::packing::containers::PodCpu;
-use crate::policy::packing::resizing::Goal;
+use crate::api::{FieldError, Mode, Routing};
+use crate::engine::tenancy::{Appetites, Pool, Settings};
 use crate::policy::tenancy::{Amounts, Resource};
-use crate::units::Millicores;
-
-/// The limit that stands for none, until a pod has a node.
-const LARGEST_POD: Millicores = Millicores(4_096_000);
 
 /// A tenant as it was written, and its pods.
 pub struct Tenant {
@@ -47,10 +41,17 @@ impl Tenant {
 
     /// Lets a shared tenant's pods have what they have now, and no more, until the hub has been read.
     pub fn await_budget(&mut self) {
+        self.keep_budget(Amounts([Amounts::UNBOUNDED; 4]));
+    }
+
+    /// The same, but only for what was not yet shared under an `earlier` budget.
+    fn keep_budget(&mut self, earlier: Amounts) {
         let Some(bought) = self.shared().map(|rules| rules.bought) else { return };
-        let in_use = self.pool.in_use();
-        self.pool.budget = Amounts::each(|it| bought.bound(it).map_or(bought[it], |bought| bought.min(in_use[it])));
-        self.has_budget = false;
+        let holding = self.pool.holding();
+        self.pool.budget = Amounts::each(|it| {
+            bought.bound(it).map_or(bought[it], |bought| bought.min(earlier.bound(it).unwrap_or(holding[it])))
+        });
+        self.has_budget &= earlier.bound(Resource::CpuLimit).is_some();
     }
 }
 
@@ -127,13 +128,15 @@ impl State {
         if is_same {
             return;
         }
-        let was_shared = tenants.all.get(name).is_some_and(|tenant| tenant.shared().is_some());
+        let earlier = tenants.all.get(name).filter(|it| it.shared().is_some()).map(|it| it.pool.budget);
         if let Some(tenant) = tenants.all.get_mut(name) {
             tenant.take_rules(tenants.can_enforce);
         }
         self.revision += 1;
         self.assign_namespaces(self.namespace_labels.keys().cloned().collect());
-        self.tenants.all.get_mut(name).filter(|_| !was_shared).into_iter().for_each(Tenant::await_budget);
+        if let Some(tenant) = self.tenants.all.get_mut(name) {
+            tenant.keep_budget(earlier.unwrap_or(Amounts([Amounts::UNBOUNDED; 4])));
+        }
     }
 
     /// Works out whose some namespaces are, and moves their pods if that has changed.
@@ -162,98 +165,6 @@ impl State {
             self.revision += 1;
         }
     }
-
-    /// Tells a pod's tenant of it, if it has one.
-    pub fn seat(&mut self, uid: &str) {
-        let Some(pod) = self.pods.get(uid).filter(|pod| self.tenants.name_for(&pod.namespace).is_some()) else {
-            return;
-        };
-        let member = self.member_of(pod);
-        self.tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.set_member(uid, member.clone()));
-    }
-
-    /// Whether a pod that no admission has sized can be taken over as it runs.
-    pub fn is_adoptable(&self, pod: &PodSummary) -> bool {
-        let is_burstable = pod.written.request() > Millicores::ZERO && !pod.written.is_guaranteed();
-        let is_free = self.owners.knows_all_above(pod) && !self.has_autoscaler(pod) && !pod.holdings.is_rigid;
-        !pod.is_sized && pod.node.is_some() && is_burstable && is_free && self.owners.workload_of(pod).is_some()
-    }
-
-    /// How a pod's containers share its CPU, with those that its class excludes marked.
-    pub fn shape_of(&self, pod: &PodSummary) -> Option<PodCpu> {
-        let mut shape = pod.sizes.as_ref()?.admitted.clone();
-        if let Some(class) = pod.sized_by.as_ref().and_then(|class| self.classes.get(class)) {
-            for (container, name) in shape.containers.iter_mut().zip(&pod.container_names) {
-                container.excluded |= class.object.spec.exclude_containers.contains(name);
-            }
-        }
-        Some(shape)
-    }
-
-    /// A waiting pod's CPU with its first limit.
-    pub fn at_first_limit(&self, pod: &PodSummary, limit: Millicores) -> Option<PodCpu> {
-        let shape = self.shape_of(pod).filter(|_| !self.has_autoscaler(pod))?;
-        let goal = Goal { request: None, limit: Some(limit - pod.overhead - shape.excluded_headroom()) };
-        let ranges = self.limit_ranges_in(&pod.namespace);
-        let admitted = pod.sizes.as_ref()?.as_admitted();
-        let cpu = admitted.without_growth(&admitted.at(goal, &shape, LARGEST_POD, ranges)).within_ratio(ranges);
-        cpu.running_limit().map(|_| cpu)
-    }
-
-    /// The least and the greatest limit that a pod can be given.
-    fn range_of(&self, pod: &PodSummary) -> Option<(Millicores, Millicores)> {
-        let shape = self.shape_of(pod).or_else(|| self.is_adoptable(pod).then(|| pod.written.clone()))?;
-        let ranges = self.limit_ranges_in(&pod.namespace);
-        let at =
-            |limit| shape.at(Goal { request: None, limit: Some(limit) }, &shape, LARGEST_POD, ranges).running_limit();
-        let most = at(LARGEST_POD)?.min(ranges.pod.max.unwrap_or(Millicores::MAX));
-        Some((at(pod.baseline - pod.overhead)?.max(pod.holdings.init_limit), most))
-    }
-
-    fn member_of(&self, pod: &PodSummary) -> Member {
-        let (holdings, is_placed) = (pod.holdings, pod.node.is_some());
-        let range = self.range_of(pod).filter(|_| !(self.has_autoscaler(pod) || is_placed && holdings.is_starting));
-        // A pod that is left as written and requests nothing has been promised nothing.
-        let reservation = match pod.is_sized {
-            true if self.has_autoscaler(pod) => pod.written.request() + pod.overhead,
-            true => pod.baseline,
-            false => pod.request + pod.overhead,
-        };
-        let limit = holdings.limit.map(|limit| limit + pod.overhead);
-        let least_limit = range.map_or(limit.unwrap_or_default().max(reservation), |(least, _)| least + pod.overhead);
-        Member {
-            namespace: pod.namespace.clone(),
-            shares: holdings.shares.unwrap_or_default(),
-            priority: holdings.priority,
-            least: Amounts::each(|resource| match resource {
-                Resource::CpuReservation => reservation.0.into(),
-                Resource::CpuLimit => least_limit.0.into(),
-                Resource::MemoryReservation => bytes(pod.memory),
-                Resource::MemoryLimit => holdings.memory_limit,
-            }),
-            ceiling: range.map(|(_, most)| most + pod.overhead),
-            limit,
-            is_placed,
-            started: pod.started,
-        }
-    }
-
-    /// What bounds each of a pool's pods, apart from its tenant.
-    pub fn reaches(&self, pool: &Pool) -> Vec<Reach> {
-        let (engine, mut rooms) = (&self.engine, FxHashMap::default());
-        let mut reach = |uid: &str| {
-            let (pod, bounds) = (self.pods.get(uid)?, engine.bounds(engine.pod_id(uid)?));
-            let node = engine.node_id(pod.node.as_ref()?).filter(|it| engine.allocatable(*it).0 > 0)?;
-            let held = bounds.goal().limit.and_then(|held| Some(held + self.shape_of(pod)?.excluded_headroom()));
-            let room = *rooms.entry(node).or_insert_with(|| engine.room_to_grow(node));
-            Some(Reach {
-                limit: held.unwrap_or(Millicores::MAX).min(engine.allocatable(node)),
-                request: (pod.held + room).min(bounds.most_request.unwrap_or(Millicores::MAX)),
-                idle: engine.idle(node),
-            })
-        };
-        pool.reaches(|uid| reach(uid).unwrap_or(Reach::ANY))
-    }
 }
 
 impl Tenant {
@@ -268,9 +179,9 @@ impl Tenant {
         }
         (self.pool.settings.method, self.pool.settings.is_enforced) = (rules.method, is_enforced);
         let is_shared = is_enforced && !rules.clusters.is_empty();
-        self.pool.budget = if is_shared { self.pool.budget.min(rules.bought) } else { rules.bought };
+        self.pool.budget = rules.bought;
         (self.has_budget, self.is_hooked) = (self.has_budget || !is_shared, false);
-        self.pool.per_share.take_if(|_| !is_shared);
+        self.pool.terms = None;
         self.rules = Some(rules);
     }
 }

@@ -32,9 +32,10 @@ pub fn reason(wait: Wait) -> &'static str {
     }
 }
 
-/// Asks a pod's tenant to admit it. Returns its first limit, if it has a tenant and the watch has shown it.
+/// Asks a pod's tenant to admit it. Returns its first limit, unless it has no tenant, the watch has
+/// yet to show it, or Plimsoll is paused.
 pub fn admit(state: &mut State, namespace: &str, uid: &str, now: Timestamp) -> Result<Option<Millicores>, Wait> {
-    let pool = state.tenants.enforced_pool_of(namespace).filter(|pool| pool.member(uid).is_some());
+    let pool = state.tenants.enforced_pool_of(namespace).filter(|pool| !state.is_paused && pool.member(uid).is_some());
     pool.map(|pool| pool.admit(uid, now)).transpose()
 }
 
@@ -65,7 +66,8 @@ impl HeldPods {
                 let (mut held, state) = (self.0.lock(), cluster.state());
                 held.retain(|uid, wait| {
                     let Some(pod) = state.pods.get(uid).filter(|pod| pod.node.is_none()) else { return false };
-                    let is_queued = state.tenants.enforcing(&pod.namespace).is_some_and(|it| it.pool.is_queued(uid));
+                    let is_queued = !state.is_paused
+                        && state.tenants.enforcing(&pod.namespace).is_some_and(|it| it.pool.is_queued(uid));
                     due.extend((!is_queued).then(|| (pod_reference(&pod.namespace, &pod.name, uid), *wait)));
                     is_queued
                 });

@@ -5,7 +5,6 @@ use k8s_openapi::api::core::v1::Pod;
 use super::wire::{Failure, FilterReply, HostScore, NodesCall, PreemptCall, PreemptReply, Victims};
 use super::{Extender, holding};
 use crate::api::PodSummary;
-use crate::engine::tenancy::Wait;
 use crate::engine::{Engine, NodeId};
 use crate::policy::packing::scores;
 
@@ -39,6 +38,7 @@ impl Extender {
             }
         }
         if let Some(uid) = call.pod.metadata.uid.as_deref().filter(|_| reply.node_names.is_empty()) {
+            self.cluster.state().tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.withdraw(uid));
             self.waiting.add(&self.cluster, uid, &pod, names.iter().zip(assessments).collect());
         }
         Ok(reply)
@@ -65,9 +65,10 @@ impl Extender {
     pub(super) fn preempt(&self, call: PreemptCall) -> Result<PreemptReply, Failure> {
         let (pod, uid) = (PodSummary::of(&call.pod), uid_of(&call.pod).to_owned());
         let mut candidates = call.victims()?;
-        let mut state = self.cluster.state();
-        let admitted = holding::admit(&mut state, &pod.namespace, &uid, self.cluster.clock.now());
-        if pod.was_raised() || matches!(admitted, Err(Wait::Lacks(_))) {
+        let state = self.cluster.state();
+        let is_held =
+            state.tenants.enforcing(&pod.namespace).is_some_and(|it| !state.is_paused && !it.pool.covers(&uid));
+        if pod.was_raised() || is_held {
             candidates.clear();
         }
         let engine = &state.engine;

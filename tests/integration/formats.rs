@@ -103,3 +103,29 @@ fn a_credit_checkpoint_of_version_1_opens() {
     // It had 12.5 core-seconds at second 9, and was using a core and a half.
     assert_eq!((accounts["uid"].balance(terms, Timestamp(11_000)), accounts["uid"].is_exhausted()), (10.5, true));
 }
+
+#[test]
+fn a_tenant_checkpoint_of_version_1_opens() {
+    let appetites: plimsoll::engine::tenancy::Appetites = unpack(include_bytes!("fixtures/tenants-1.gz")).unwrap();
+    // It had peaked at two cores, and has just crept up to its limit of 800m.
+    let seen = appetites["uid"];
+    assert_eq!((seen.read_at().0, seen.demand(100.0).0, seen.wishes().map(|it| it.0)), (9000, 920, [2000, 2500]));
+}
+
+#[test]
+fn a_cluster_s_record_of_v1alpha1_opens() {
+    use plimsoll::policy::tenancy::Resource::{CpuLimit, MemoryReservation};
+
+    let spec = json!({
+        "renewed": "2027-01-04T12:00:00Z", "hasLeft": false, "isFrozen": false, "clusters": ["east", "west"], "bought": [2000, 4000, 1024, 1_u64 << 53], "held": [1000, 2500, 512, 0],
+        "committed": [100, 100, 64, 64], "wanted": [200, 200, 128, 128], "totals": [1000, 0, 0, 1000, 2000],
+        "ladder": [100, 1000, 2000, 2000, 5000, 5000, 5000, 8000], "figures": [5000, 2500, 1000, 2400, 2500],
+        "coreHours": {"allocated": 1.5, "reserved": 1, "used": 0.5},
+    });
+    let spec: plimsoll::api::tenant::TenantRecordSpec = serde_json::from_value(spec).unwrap();
+    let (record, figures) = (spec.record(), spec.figures());
+    assert_eq!(
+        [record.held[CpuLimit], record.wanted[MemoryReservation], record.totals.entitled, figures.used],
+        [2500, 128, 2000, 2400]
+    );
+}

@@ -1166,6 +1166,7 @@ spec:
     plural: tenantcapacities
     shortNames:
     - tenant
+    - tenants
     singular: tenantcapacity
   scope: Cluster
   versions:
@@ -1681,6 +1682,11 @@ spec:
                 maxItems: 4
                 minItems: 4
                 type: array
+              clusters:
+                description: The clusters that its copy of the tenant names, in order.
+                items:
+                  type: string
+                type: array
               committed:
                 description: The least that its admitted pods can do with.
                 items:
@@ -1727,6 +1733,9 @@ spec:
                 maxItems: 4
                 minItems: 4
                 type: array
+              isFrozen:
+                description: Whether it can neither take nor give at present, so that it counts as silent.
+                type: boolean
               ladder:
                 description: >-
                   The CPU that its pods would have at each rung from their reservations up to
@@ -1760,11 +1769,13 @@ spec:
                 type: array
             required:
             - bought
+            - clusters
             - committed
             - coreHours
             - figures
             - hasLeft
             - held
+            - isFrozen
             - ladder
             - renewed
             - totals

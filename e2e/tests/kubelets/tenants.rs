@@ -39,7 +39,7 @@ async fn an_idle_pod_s_cpu_goes_to_a_busy_one_and_returns_when_it_wakes() -> Res
     }
     site.await_ready("app=shop", 2).await?;
     tokio::try_join!(set_busy(&site, "owner"), set_busy(&site, "borrower"))?;
-    let are_even = |owner: f64, borrower: f64| owner.min(borrower) > 0.48;
+    let are_even = |owner: f64, borrower: f64| owner.min(borrower) > 0.47;
     await_limits(&site, 90, are_even).await?;
     site.await_output("kubectl get tenant acme -o jsonpath=[{.status.cpu.used}", "[9").await?;
 

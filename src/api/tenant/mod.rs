@@ -3,6 +3,8 @@
 mod record;
 mod status;
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::Selector;
@@ -26,6 +28,7 @@ use crate::units::parse_thousandths;
     kind = "TenantCapacity",
     plural = "tenantcapacities",
     shortname = "tenant",
+    shortname = "tenants",
     category = "plimsoll",
     status = "TenantStatus",
     doc = "Capacity that the pods of some namespaces share by demand. \
@@ -141,7 +144,7 @@ pub struct TenantRules {
     pub bought: Amounts,
     /// How that is divided.
     pub method: divvy::Method,
-    /// The clusters that share it.
+    /// The clusters that share it, in order.
     pub clusters: Vec<String>,
 }
 
@@ -174,7 +177,7 @@ impl TenantCapacitySpec {
                 Method::Idd => divvy::Method::Idd,
                 Method::Static => divvy::Method::Static,
             },
-            clusters: self.clusters.clone(),
+            clusters: BTreeSet::from_iter(self.clusters.clone()).into_iter().collect(),
         })
     }
 }

@@ -30,6 +30,10 @@ pub struct TenantRecordSpec {
     pub renewed: String,
     /// Whether the cluster has given the tenant up.
     pub has_left: bool,
+    /// Whether it can neither take nor give at present, so that it counts as silent.
+    pub is_frozen: bool,
+    /// The clusters that its copy of the tenant names, in order.
+    pub clusters: Vec<String>,
     /// What the cluster's copy of the tenant has bought. 2^53 stands for no bound.
     pub bought: [i64; 4],
     /// What the cluster may be using.
@@ -65,6 +69,8 @@ impl TenantRecordSpec {
         Self {
             renewed: jiff::Timestamp::now().to_string(),
             has_left: false,
+            is_frozen: false,
+            clusters: Vec::new(),
             bought: stored(record.bought.0),
             held: stored(record.held.0),
             committed: stored(record.committed.0),

@@ -11,7 +11,7 @@ use crate::units::Millicores;
 
 /// What the tenant's pods in this cluster want and get.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct TenantStatus {
     /// The pods on nodes.
     pub pods: i64,
@@ -38,7 +38,6 @@ pub struct TenantStatus {
 
 /// Sums of CPU.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
 pub struct CpuFigures {
     /// What the pods need. For a throttled pod that is an estimate.
     pub demanded: String,
@@ -62,7 +61,6 @@ impl From<Figures> for CpuFigures {
 
 /// CPU over time, for chargeback.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
 pub struct CoreHours {
     /// By the pods' limits.
     pub allocated: f64,
@@ -79,6 +77,15 @@ impl CoreHours {
         self.allocated += hours(figures.allocated);
         self.reserved += hours(figures.reserved);
         self.used += hours(figures.used);
+    }
+
+    /// What has been added since an earlier total.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            allocated: self.allocated - earlier.allocated,
+            reserved: self.reserved - earlier.reserved,
+            used: self.used - earlier.used,
+        }
     }
 
     /// To a millionth.

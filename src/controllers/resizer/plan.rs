@@ -61,6 +61,12 @@ impl Order {
         self.to.request() - self.from.request()
     }
 
+    /// Whether it asks for more of anything, which a node or a quota may refuse.
+    pub fn grows(&self) -> bool {
+        let limits = self.from.running_limit().zip(self.to.running_limit());
+        self.growth() > Millicores::ZERO || limits.is_some_and(|(from, to)| to > from)
+    }
+
     pub fn describe(&self) -> String {
         let limit = self.to.limit().map_or("none".to_owned(), |limit| limit.to_string());
         format!("Its CPU request is {}, and its limit {limit}", self.to.request())
@@ -83,17 +89,24 @@ fn goal_of(state: &State, node: NodeId, uid: &str, pod: &PodSummary, sizes: &Siz
     let (id, no_limit) = (state.engine.pod_id(uid)?, state.engine.allocatable(node));
     let (tenant, ranges) = (state.tenants.enforcing(&pod.namespace), state.limit_ranges_in(&pod.namespace));
     let grant = tenant.map_or(Some(None), |tenant| tenant.pool.grant(uid).map(Some))?;
+    let is_flexible = tenant.is_some_and(|it| it.pool.member(uid).is_some_and(|member| member.ceiling.is_some()));
     let has_class = pod.sized_by.as_ref().is_some_and(|class| state.classes.contains_key(class));
     if state.has_autoscaler(pod) || !(has_class || tenant.is_some()) {
         let written = sizes.applied.nearest(&pod.written, no_limit);
-        let limit = grant.and_then(|it| it.limit).filter(|_| pod.holdings.limit.is_some()).map(|it| it - pod.overhead);
-        let held = limit.map(|_| written.at(Goal { request: None, limit }, &written, no_limit, ranges));
-        return Some((held.unwrap_or(written), Cause::Restored));
+        let limit = grant.and_then(|it| it.limit).filter(|_| is_flexible || pod.holdings.limit.is_some());
+        let (goal, shape) = (Goal { request: None, limit: limit.map(|it| it - pod.overhead) }, state.shape_of(pod)?);
+        let held = limit.map(|_| written.at(goal, &shape, no_limit, ranges));
+        let cause = if held.is_some() && written.request() == sizes.applied.request() {
+            Cause::Shared
+        } else {
+            Cause::Restored
+        };
+        return Some((held.unwrap_or(written), cause));
     }
     let (shape, mut bounds) = (state.shape_of(pod)?, state.engine.bounds(id));
     let is_held = bounds.goal().limit.is_some();
     if let Some((tenant, grant)) = tenant.zip(grant) {
-        bounds.allocation = grant.limit.map(|limit| limit - shape.excluded_headroom());
+        bounds.allocation = grant.limit.filter(|_| is_flexible).map(|limit| limit - shape.excluded_headroom());
         // Only a class may take a request below what was written, and only while no reservation says otherwise.
         if !has_class || tenant.pool.budget.bound(Resource::CpuReservation).is_some() {
             (bounds.reservation, bounds.part) = (Some(grant.request), bounds.part.or(state.engine.last_part(id)));

@@ -32,6 +32,8 @@ pub fn name_of(error: &ResizeError) -> &'static str {
 struct Record {
     /// Growth waits apart from everything else, so that it never holds up a change to a limit.
     growth_waits: Timestamp,
+    /// So does a higher limit, which a quota may refuse.
+    higher_limit_waits: Timestamp,
     rest_waits: Timestamp,
     failures: u32,
     /// The least request that its kubelet has found infeasible.
@@ -49,6 +51,7 @@ impl Setbacks {
 
     pub fn allow(&self, order: &Order, now: Timestamp) -> bool {
         self.0.get(&order.uid).is_none_or(|record| match order.growth() {
+            Millicores::ZERO if order.grows() => now >= record.higher_limit_waits,
             Millicores::ZERO => now >= record.rest_waits,
             _ => now >= record.growth_waits && record.infeasible.is_none_or(|least| order.to.request() < least),
         })
@@ -70,7 +73,11 @@ impl Setbacks {
                 LONGEST_RETRY.min(FIRST_RETRY * (1 << record.failures.min(9)) / 2)
             }
         };
-        *if grows { &mut record.growth_waits } else { &mut record.rest_waits } = now + pause;
+        *match (grows, order.grows()) {
+            (true, _) => &mut record.growth_waits,
+            (_, true) => &mut record.higher_limit_waits,
+            _ => &mut record.rest_waits,
+        } = now + pause;
     }
 }
 

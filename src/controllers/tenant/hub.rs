@@ -1,6 +1,6 @@
 //! Reading all clusters' records in the hub, and writing this one's. `policy::tenancy::exchange` has the rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use kube::core::DeserializeGuard;
 use kube::{Api, ResourceExt};
 
 use super::Board;
-use crate::api::tenant::{TenantRecord, TenantRecordSpec};
+use crate::api::tenant::{TenantRecord, TenantRecordSpec, TenantRules};
 use crate::cluster::{Cluster, State, list, promptly};
 use crate::policy::tenancy::divvy::{Totals, total_of};
 use crate::policy::tenancy::exchange::{Others, Record};
@@ -39,6 +39,8 @@ struct Entry {
     version: Option<String>,
     /// When that version was first seen.
     since: Instant,
+    /// Whether that was in this leader's first list, so that its cluster may have been dead for days.
+    is_inherited: bool,
     /// `None` if it cannot be read.
     spec: Option<TenantRecordSpec>,
 }
@@ -49,6 +51,7 @@ struct Own {
     /// Its `held` is no more than the hub has, whichever of this leader's writes have arrived.
     record: Record,
     written: Option<Instant>,
+    has_failed: bool,
 }
 
 struct Exchange<'a> {
@@ -59,11 +62,19 @@ struct Exchange<'a> {
     /// By tenant and cluster.
     entries: BTreeMap<String, BTreeMap<String, Entry>>,
     own: BTreeMap<String, Own>,
+    has_listed: bool,
 }
 
 pub async fn run(cluster: &Cluster, hub: Option<Hub>, board: &Board, interval: Duration) {
-    let mut exchange =
-        hub.map(|hub| Exchange { cluster, board, hub, interval, entries: BTreeMap::new(), own: BTreeMap::new() });
+    let mut exchange = hub.map(|hub| Exchange {
+        cluster,
+        board,
+        hub,
+        interval,
+        entries: BTreeMap::new(),
+        own: BTreeMap::new(),
+        has_listed: false,
+    });
     let mut client = None;
     loop {
         let fault = match &mut exchange {
@@ -84,12 +95,17 @@ pub async fn run(cluster: &Cluster, hub: Option<Hub>, board: &Board, interval: D
 
 impl Exchange<'_> {
     async fn connect(&self) -> anyhow::Result<kube::Client> {
-        // A parser's error can quote the file, which holds credentials.
+        // The library's errors can quote the file or a plugin's output, which hold credentials.
+        let connect = async {
+            let file = Kubeconfig::read_from(&self.hub.kubeconfig).ok()?;
+            let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.ok()?;
+            let has_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
+            Some(config).filter(|_| !has_plugin)?.try_into().ok()
+        };
         let path = self.hub.kubeconfig.display();
-        let file = Kubeconfig::read_from(&self.hub.kubeconfig)
-            .ok()
-            .with_context(|| format!("{path} is missing, or is no kubeconfig"))?;
-        Ok(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?.try_into()?)
+        connect
+            .await
+            .with_context(|| format!("{path} must be a kubeconfig with a token or a certificate, and no proxy"))
     }
 
     async fn round(&mut self, client: &mut Option<kube::Client>) -> anyhow::Result<()> {
@@ -98,32 +114,45 @@ impl Exchange<'_> {
             None => client.insert(self.connect().await?).clone(),
         };
         self.read(&client).await?;
-        let shared = |state: &State| -> Vec<String> {
-            state.tenants.all.iter().filter(|(_, it)| it.shared().is_some()).map(|(name, _)| name.clone()).collect()
-        };
-        let shared = shared(&self.cluster.state());
+        let (shared, absent) = self.roles(&self.cluster.state());
         self.own.retain(|name, _| shared.binary_search(name).is_ok());
         let mut writes: Vec<_> = shared.iter().filter_map(|name| Some((name.clone(), self.review(name)?))).collect();
-        let is_held =
-            |name: &&String| self.own_entry(name).is_some_and(|it| it.spec.as_ref().is_none_or(|it| !it.has_left));
-        let given_up = self.entries.keys().filter(|name| shared.binary_search(name).is_err()).filter(is_held);
         let nothing = TenantRecordSpec::new(&Record::default(), Default::default(), Default::default());
-        writes.extend(given_up.map(|name| (name.clone(), TenantRecordSpec { has_left: true, ..nothing.clone() })));
+        writes.extend(absent.into_iter().map(|name| (name, TenantRecordSpec { has_left: true, ..nothing.clone() })));
 
         let api = Api::namespaced(client, &self.hub.name);
         let writing = futures::stream::iter(writes).map(|(name, spec)| self.write(&api, name, spec));
         for (name, outcome) in writing.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
             match (outcome, self.own.get_mut(&name)) {
-                (Ok(held), Some(own)) => (own.record.held, own.written) = (held, Some(Instant::now())),
+                (Ok(held), Some(own)) => {
+                    (own.record.held, own.written, own.has_failed) = (held, Some(Instant::now()), false)
+                }
                 (Ok(_), None) => {}
                 (Err(error), own) => {
-                    own.into_iter().for_each(|own| own.written = None);
+                    own.into_iter().for_each(|own| own.has_failed = true);
                     let fault = ("CannotPublish", format!("This cluster's record cannot be written: {error:#}"));
                     self.board.lock().entry(name).and_modify(|notes| notes.contact = Some(Err(fault)));
                 }
             }
         }
         Ok(())
+    }
+
+    /// The tenants that this cluster shares, and those for which its record must come to say that it holds nothing.
+    fn roles(&self, state: &State) -> (Vec<String>, Vec<String>) {
+        let tenants = &state.tenants.all;
+        let listing =
+            tenants.iter().filter(|(_, it)| it.rules.as_ref().is_some_and(|rules| !rules.clusters.is_empty()));
+        let (shared, observed): (Vec<_>, Vec<_>) =
+            listing.map(|(name, _)| name).partition(|it| tenants[*it].shared().is_some());
+        // A tenant without valid rules may be holding anything.
+        let is_given_up =
+            |name: &&String| tenants.get(*name).is_none_or(|it| it.rules.is_some() && it.shared().is_none());
+        let recorded = self.entries.keys().filter(|name| self.own_entry(name).is_some()).filter(is_given_up);
+        let has_left =
+            |name: &&String| self.own_entry(name).and_then(|it| it.spec.as_ref()).is_some_and(|it| it.has_left);
+        let absent: BTreeSet<_> = recorded.chain(observed).filter(|name| !has_left(name)).cloned().collect();
+        (shared.into_iter().cloned().collect(), absent.into_iter().collect())
     }
 
     async fn read(&mut self, client: &kube::Client) -> anyhow::Result<()> {
@@ -133,9 +162,15 @@ impl Exchange<'_> {
             let (tenant, cluster, version) =
                 (record.name_any(), record.namespace().unwrap_or_default(), record.resource_version());
             let same = earlier.get_mut(&tenant).and_then(|it| it.remove(&cluster)).filter(|it| it.version == version);
-            let fresh = || Entry { version, since: Instant::now(), spec: record.0.ok().map(|it| it.spec) };
+            let fresh = || Entry {
+                version,
+                since: Instant::now(),
+                is_inherited: !self.has_listed,
+                spec: record.0.ok().map(|it| it.spec),
+            };
             self.entries.entry(tenant).or_default().insert(cluster, same.unwrap_or_else(fresh));
         }
+        self.has_listed = true;
         Ok(())
     }
 
@@ -148,21 +183,26 @@ impl Exchange<'_> {
     }
 
     /// The others' records, and what is amiss with them. A record counts even if its cluster is not listed.
-    fn others(&self, tenant: &str, listed: &[String]) -> (Others, Result<(), (&'static str, String)>) {
-        let (own, none) = (&self.hub.name, BTreeMap::new());
+    fn others(&self, tenant: &str, rules: &TenantRules) -> (Others, Result<(), (&'static str, String)>) {
+        let (own, listed, none) = (&self.hub.name, &rules.clusters[..], BTreeMap::new());
         let entries = self.entries.get(tenant).unwrap_or(&none);
         let mut unknown: Vec<&str> =
             listed.iter().filter(|it| *it != own && !entries.contains_key(*it)).map(String::as_str).collect();
-        let (mut others, mut silent) = (Others::default(), Vec::new());
+        let (mut others, mut silent, mut left, mut differ) = (Others::default(), Vec::new(), Vec::new(), Vec::new());
         for (cluster, entry) in entries.iter().filter(|(cluster, _)| *cluster != own) {
             match &entry.spec {
                 None => unknown.push(cluster),
-                Some(spec) if spec.has_left => {}
-                Some(spec) if self.is_silent(entry) => {
+                Some(spec) if spec.has_left => left.extend(listed.contains(cluster).then_some(cluster.as_str())),
+                // Other clusters have a tenant of the same name.
+                Some(spec) if !listed.contains(cluster) && spec.clusters.iter().all(|it| !listed.contains(it)) => {}
+                Some(spec) if self.is_silent(entry) || entry.is_inherited || spec.is_frozen => {
                     others.silent = others.silent + spec.record().held;
-                    silent.push(cluster.as_str());
+                    silent.extend((self.is_silent(entry) || spec.is_frozen).then_some(cluster.as_str()));
                 }
                 Some(spec) => {
+                    differ.extend(
+                        (spec.clusters != listed || spec.record().bought != rules.bought).then_some(cluster.as_str()),
+                    );
                     others.live.push(spec.record());
                     others.ahead += usize::from(cluster < own);
                 }
@@ -179,7 +219,19 @@ impl Exchange<'_> {
                 "no readable record in the hub. Until there is one, no cluster takes more.",
             )
         } else if !silent.is_empty() {
-            fault("ClusterSilent", &silent, "silent, and keeping what it has until it returns or is retired.")
+            fault(
+                "ClusterSilent",
+                &silent,
+                "silent or unable to trade, and keeping what it has until it returns or is retired.",
+            )
+        } else if !left.is_empty() {
+            fault(
+                "ClusterLeft",
+                &left,
+                "listed, but only observes or does not share the tenant, so its pods are not counted.",
+            )
+        } else if !differ.is_empty() {
+            fault("SpecsDiffer", &differ, "its copy lists other clusters or amounts. The least amounts count.")
         } else {
             Ok(())
         };
@@ -189,29 +241,35 @@ impl Exchange<'_> {
     /// Sets a tenant's budget. Returns the record to write, if one is due.
     fn review(&mut self, name: &String) -> Option<TenantRecordSpec> {
         let (mut state, now) = (self.cluster.state(), self.cluster.clock.now());
-        let (others, mut contact) = self.others(name, &state.tenants.all.get(name)?.shared()?.clusters);
-        let stored =
-            self.own_entry(name).and_then(|it| it.spec.as_ref()).map(|it| it.record().held).unwrap_or_default();
+        let rules = state.tenants.all.get(name)?.shared()?;
+        let ((mut others, contact), clusters) = (self.others(name, rules), rules.clusters.clone());
+        let stored = self.own_entry(name).and_then(|it| it.spec.as_ref());
+        let (is_frozen, was_frozen) = (others.has_gap, stored.is_some_and(|it| it.is_frozen));
+        let stored = stored.map(|it| it.record().held).unwrap_or_default();
         let own = self.own.entry(name.clone()).or_default();
+        // What it gave up now, no other cluster would hear of.
+        others.has_gap |= own.has_failed;
         let earlier = Record { held: own.record.held.min(stored), ..own.record };
         // The budget falls in the same step in which what is in use is read, so no pod can grow in between.
         let record = settle(&mut state, name, &earlier, &others, now)?;
         drop(state);
         let is_news = (record.held, record.wanted, record.bought) != (stored, earlier.wanted, earlier.bought);
         let has_moved = record.ladder.iter().zip(earlier.ladder).any(|(now, was)| now.abs_diff(was) > was / 4 + 100);
-        let (is_due, has_failed) = (own.written.is_none_or(|at| at.elapsed() >= self.interval), own.written.is_none());
+        let has_failed = own.has_failed;
+        let is_due =
+            has_failed || is_frozen != was_frozen || own.written.is_none_or(|at| at.elapsed() >= self.interval);
         own.record = Record { held: earlier.held.min(record.held), ..record };
 
-        if contact.is_ok() && others.live.iter().any(|other| other.bought != record.bought) {
-            contact =
-                Err(("SpecsDiffer", "The clusters' copies differ in what was bought, so the least counts.".into()));
-        }
-        let clusters = self.figures(name, record.bought);
+        let figures = self.figures(name, record.bought);
         let mut board = self.board.lock();
         let notes = board.entry(name.clone()).or_default();
         notes.contact = if has_failed { notes.contact.take() } else { Some(contact) };
-        notes.clusters = clusters;
-        (is_news || has_moved || is_due).then(|| TenantRecordSpec::new(&record, notes.figures, notes.core_hours))
+        notes.clusters = figures;
+        (is_news || has_moved || is_due).then(|| TenantRecordSpec {
+            is_frozen,
+            clusters,
+            ..TenantRecordSpec::new(&record, notes.figures, notes.core_hours)
+        })
     }
 
     fn figures(&self, tenant: &str, bought: Amounts) -> BTreeMap<String, ClusterFigures> {
@@ -254,7 +312,7 @@ fn settle(state: &mut State, name: &str, earlier: &Record, others: &Others, now:
     // The fair share depends on this cluster's totals too, which depend on that.
     for _ in 0..2 {
         let terms = others.terms(pool.settings.method, &own);
-        pool.per_share = Some(terms.per_share() as f32);
+        pool.terms = Some(terms);
         let claims = pool.claims(&reaches, now);
         own.totals = Totals::of(&claims, &terms);
         own.ladder = total_of(&claims.iter().map(|claim| terms.ladder(claim)).collect::<Vec<_>>());

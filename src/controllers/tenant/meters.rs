@@ -15,6 +15,8 @@ pub struct Meters {
     pub total: CoreHours,
     /// Each namespace's latest figures, and its totals.
     pub namespaces: BTreeMap<String, (Figures, CoreHours)>,
+    /// What each had been charged before this leader's time.
+    inherited: BTreeMap<String, CoreHours>,
     figures: Figures,
     read: Instant,
 }
@@ -25,6 +27,7 @@ impl Meters {
         Self {
             uid: tenant.metadata.uid.clone(),
             total: status.core_hours,
+            inherited: status.namespaces.iter().map(|it| (it.name.clone(), it.core_hours)).collect(),
             namespaces: status
                 .namespaces
                 .into_iter()
@@ -40,11 +43,20 @@ impl Meters {
         self.figures
     }
 
-    /// Charges for the time since the last figures, and takes new ones.
-    pub fn advance(&mut self, latest: &BTreeMap<String, Figures>) {
+    /// The namespaces with only what this leader has charged, so that a counter never steps back to an older total.
+    pub fn of_this_term(&self) -> BTreeMap<String, (Figures, CoreHours)> {
+        let own = |(name, (figures, hours)): (&String, &(Figures, CoreHours))| {
+            (name.clone(), (*figures, hours.since(self.inherited.get(name).copied().unwrap_or_default())))
+        };
+        self.namespaces.iter().map(own).collect()
+    }
+
+    /// Charges for the time since the last figures, and takes new ones. What is only observed is charged for its usage.
+    pub fn advance(&mut self, latest: &BTreeMap<String, Figures>, is_enforced: bool) {
+        let charged = |it: Figures| if is_enforced { it } else { Figures { used: it.used, ..Figures::default() } };
         let time: Duration = std::mem::replace(&mut self.read, Instant::now()).elapsed();
-        self.total.add(std::mem::replace(&mut self.figures, latest.values().copied().sum()), time);
-        self.namespaces.values_mut().for_each(|(figures, hours)| hours.add(std::mem::take(figures), time));
+        self.total.add(charged(std::mem::replace(&mut self.figures, latest.values().copied().sum())), time);
+        self.namespaces.values_mut().for_each(|(figures, hours)| hours.add(charged(std::mem::take(figures)), time));
         for (name, figures) in latest {
             self.namespaces.entry(name.clone()).or_default().0 = *figures;
         }

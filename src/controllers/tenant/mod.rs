@@ -86,6 +86,7 @@ async fn keep_planning(cluster: &Cluster, interval: Duration) {
 }
 
 fn plan(state: &mut State, name: &str, now: Timestamp) {
+    state.tenants.all.get_mut(name).into_iter().for_each(|tenant| tenant.pool.forget_ended(now));
     let Some(reaches) = state.tenants.all.get(name).map(|tenant| state.reaches(&tenant.pool)) else { return };
     let State { tenants, pods, .. } = state;
     let Some(pool) = tenants.all.get_mut(name).map(|tenant| &mut tenant.pool) else { return };

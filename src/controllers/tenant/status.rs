@@ -76,18 +76,19 @@ fn review<'a>(
     findings.extend(tenant.shared().map(|_| contact(&notes)));
     let bought = tenant.rules.as_ref().map(|rules| rules.bought).unwrap_or_default();
     let clusters = if tenant.shared().is_some() { notes.clusters } else { BTreeMap::new() };
+    let is_enforced = tenant.enforced().is_some();
     drop(state);
 
     books.retain(|own, (meters, _)| own != name || meters.uid == object.metadata.uid);
     let (meters, due) = books.entry(name.clone()).or_insert_with(|| (Meters::resume(&object), Instant::now()));
-    meters.advance(&report.namespaces);
+    meters.advance(&report.namespaces, is_enforced);
     {
         let mut board = board.lock();
         let notes = board.entry(name.clone()).or_default();
         (notes.figures, notes.core_hours) = (meters.figures(), meters.total);
     }
     let troubles = findings.iter().filter(|it| !it.holds).map(|it| it.type_.to_owned()).collect();
-    let (memory, waiting, namespaces) = (report.memory, report.waiting, meters.namespaces.clone());
+    let (memory, waiting, namespaces) = (report.memory, report.waiting, meters.of_this_term());
     let figures = TenantFigures { bought, memory, waiting, troubles, namespaces, clusters };
     let status = status(&object, &report, meters, &figures, findings);
     cluster.metrics.tenants.lock().insert(name.clone(), figures);
@@ -102,7 +103,7 @@ fn status(
     findings: Vec<Finding>,
 ) -> TenantStatus {
     let earlier = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let namespaces = figures.namespaces.iter().map(|(name, (figures, hours))| NamespaceStatus {
+    let namespaces = meters.namespaces.iter().map(|(name, (figures, hours))| NamespaceStatus {
         name: name.clone(),
         cpu: (*figures).into(),
         core_hours: hours.rounded(),
@@ -180,7 +181,7 @@ fn containment(tenant: &Tenant, report: &Report) -> Finding {
         None if report.unlimited > 0 && pool.budget.bound(Resource::CpuLimit).is_some() => {
             let message = format!(
                 "{} pod(s) have no CPU limit, and cannot be given one as they run. The others get what those leave. \
-                 Restart them, or write a limit.",
+                 Write a limit or a request for them.",
                 report.unlimited
             );
             (false, "UnlimitedPods", message)

@@ -14,7 +14,7 @@ pub use planning::{Figures, Reach, Report};
 use rustc_hash::FxBuildHasher;
 
 use crate::policy::tenancy::Resource::CpuLimit;
-use crate::policy::tenancy::divvy::Method;
+use crate::policy::tenancy::divvy::{Method, Terms};
 use crate::policy::tenancy::{Amounts, Appetite, Reading, Resource, Shares};
 use crate::units::{Millicores, Timestamp};
 
@@ -52,10 +52,14 @@ pub struct Member {
     pub ceiling: Option<Millicores>,
     /// Its limit, or during a resize the greater of the two.
     pub limit: Option<Millicores>,
+    /// Its request.
+    pub request: Millicores,
     /// Whether it has a node.
     pub is_placed: bool,
     /// When it started.
     pub started: Option<Timestamp>,
+    /// When it must have ended, if it is being deleted.
+    pub ends: Option<Timestamp>,
 }
 
 /// What a pod should have.
@@ -91,6 +95,10 @@ struct Seat {
     shrinking: Option<Timestamp>,
     /// Whether that has lasted so long that the others must do without.
     is_stuck: bool,
+    /// Since when its limit has been below its grant.
+    growing: Option<Timestamp>,
+    /// Until when it is granted no more than it has, because that lasted too.
+    capped: Option<Timestamp>,
 }
 
 impl Seat {
@@ -118,8 +126,8 @@ pub struct Pool {
     pub settings: Settings,
     /// What its pods may have: all that was bought, or this cluster's part of it.
     pub budget: Amounts,
-    /// The fair amount for one share, if other clusters' pods have a say in that.
-    pub per_share: Option<f32>,
+    /// The terms that hold for all clusters, if it is shared with others.
+    pub terms: Option<Terms>,
     /// By UID.
     seats: IndexMap<String, Seat, FxBuildHasher>,
     /// Since when each pod that is held back has been.
@@ -134,7 +142,7 @@ impl Pool {
     /// A pool without pods.
     pub fn new(settings: Settings, budget: Amounts) -> Self {
         let (seats, queued, committed) = Default::default();
-        Self { settings, budget, per_share: None, seats, queued, committed, limits: 0, shares: 0, has_news: true }
+        Self { settings, budget, terms: None, seats, queued, committed, limits: 0, shares: 0, has_news: true }
     }
 
     /// Changes a seat, and keeps the sums true.
@@ -188,6 +196,11 @@ impl Pool {
         self.seats.keys()
     }
 
+    /// Those that have no node.
+    pub fn unplaced(&self) -> impl Iterator<Item = &String> {
+        self.seats.iter().filter(|(_, seat)| !seat.member.is_placed).map(|(uid, _)| uid)
+    }
+
     /// Takes in a reading of a pod.
     pub fn observe(&mut self, uid: &str, reading: Reading, now: Timestamp) {
         let Some(seat) = self.seats.get_mut(uid) else { return };
@@ -216,6 +229,12 @@ impl Pool {
         let mut in_use = self.committed;
         in_use[CpuLimit] = in_use[CpuLimit].max(self.limits);
         in_use
+    }
+
+    /// The same with their requests as they are, which may be above their parts of the reservation.
+    pub fn holding(&self) -> Amounts {
+        let requests = self.seats.values().filter(|it| it.member.is_placed).map(|it| u64::from(it.member.request.0));
+        self.in_use().max(Amounts([requests.sum(), 0, 0, 0]))
     }
 
     /// Whether a pod could have this limit now, with the limits adding up to no more than the budget.
@@ -253,6 +272,18 @@ impl Pool {
         outcome
     }
 
+    /// Takes back the admission of a pod that no node will take for now.
+    pub fn withdraw(&mut self, uid: &str) {
+        if let Some(at) = self.seats.get_index_of(uid).filter(|at| self.seats[*at].claimed.is_none()) {
+            self.change(at, |seat| seat.admitted = None);
+        }
+    }
+
+    /// Whether the budget could cover a pod that has no node.
+    pub fn covers(&self, uid: &str) -> bool {
+        self.seats.get(uid).is_some_and(|seat| self.first_limit(seat).is_ok())
+    }
+
     fn first_limit(&self, seat: &Seat) -> Result<u64, Wait> {
         let least = seat.member.least;
         let others = self.committed - seat.committed();
@@ -265,7 +296,8 @@ impl Pool {
     }
 
     fn fair_share(&self, member: &Member) -> Option<u64> {
-        let per_share = self.per_share.unwrap_or(self.budget.bound(CpuLimit)? as f32 / self.shares as f32);
+        let per_share =
+            self.terms.map_or(self.budget.bound(CpuLimit)? as f32 / self.shares as f32, |it| it.per_share());
         Some(((per_share * member.shares.0 as f32) as u64).min(member.ceiling?.0.into()))
     }
 
@@ -315,7 +347,8 @@ impl Pool {
         for at in 0..self.seats.len() {
             let recalled = self.seats.get_index(at).and_then(|(uid, _)| appetites.get(uid)).copied();
             self.change(at, |seat| {
-                (seat.grant, seat.shrinking, seat.is_stuck) = (None, None, false);
+                (seat.grant, seat.shrinking, seat.is_stuck, seat.growing, seat.capped) =
+                    (None, None, false, None, None);
                 seat.appetite = recalled.or(seat.appetite);
             });
         }

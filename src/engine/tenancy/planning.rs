@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::{FIRST_LIMITS, Grant, PATIENCE, Pool, Seat};
 use crate::policy::tenancy::Resource::{CpuLimit, CpuReservation, MemoryReservation};
 use crate::policy::tenancy::damping::{Standing, damp};
-use crate::policy::tenancy::divvy::{self, Bought, Claim, Ladder, Method, PEAK_RUNG, apportion, total_of};
+use crate::policy::tenancy::divvy::{self, Bought, Claim, Ladder, Method, PEAK_RUNG, Totals, apportion, total_of};
 use crate::units::{Millicores, Timestamp};
 
 /// A pod has its first reading within this.
 const NEW_FOR: Duration = Duration::from_secs(120);
+const CAPPED_FOR: Duration = Duration::from_secs(600);
 /// On a full node a pod may still win CPU from its neighbours, so it may always try for this much more.
 const ON_A_FULL_NODE: f32 = 1.25;
 
@@ -40,7 +41,7 @@ pub struct Figures {
     pub allocated: u64,
     /// Their parts of the reservation.
     pub reserved: u64,
-    /// What they use.
+    /// What those with a fresh reading use.
     pub used: u64,
     /// What they need beyond their limits.
     pub unmet: u64,
@@ -95,7 +96,8 @@ impl Seat {
     }
 
     fn most(&self, reach: &Reach) -> Millicores {
-        self.member.ceiling.unwrap_or_default().min(reach.limit).max(self.least())
+        let cap = self.capped.and(self.member.limit).unwrap_or(Millicores::MAX);
+        self.member.ceiling.unwrap_or_default().min(reach.limit).min(cap).max(self.least())
     }
 }
 
@@ -136,7 +138,8 @@ impl Pool {
     pub fn claims(&self, reaches: &[Reach], now: Timestamp) -> Vec<Claim> {
         let shares: u64 =
             self.seats.values().filter(|it| it.is_flexible()).map(|it| u64::from(it.member.shares.0)).sum();
-        let per_share = self.per_share.unwrap_or(Bought::of(self.budget).limit as f32 / shares.max(1) as f32);
+        let per_share =
+            self.terms.map_or(Bought::of(self.budget).limit as f32 / shares.max(1) as f32, |it| it.per_share());
         self.seats.values().zip(reaches).map(|(seat, reach)| self.claim_of(seat, reach, per_share, now)).collect()
     }
 
@@ -144,7 +147,7 @@ impl Pool {
     pub fn plan(&mut self, reaches: &[Reach], now: Timestamp, mut changed: impl FnMut(&str)) {
         self.expire(now);
         let claims = self.claims(reaches, now);
-        let mut ladders = divvy::ladders(self.settings.method, Bought::of(self.budget), &claims);
+        let mut ladders = self.ladders_for(&claims);
         let limits = self.budget.bound(CpuLimit).map(|budget| self.limits_for(budget, &claims, &ladders, reaches));
         let requests = self.requests_for(&mut ladders, limits.as_deref(), reaches);
         for (at, (uid, seat)) in self.seats.iter_mut().enumerate() {
@@ -161,11 +164,34 @@ impl Pool {
         self.has_news = false;
     }
 
+    /// On the terms of all clusters, a pod gets the same wherever it is. A cluster that lacks its part sets its own.
+    fn ladders_for(&self, claims: &[Claim]) -> Vec<Ladder> {
+        let (method, bought) = (self.settings.method, Bought::of(self.budget));
+        let agreed =
+            self.terms.filter(|terms| method != Method::Idd && Totals::of(claims, terms).entitled <= bought.limit);
+        match agreed {
+            Some(terms) => claims.iter().map(|claim| terms.ladder(claim)).collect(),
+            None => divvy::ladders(method, bought, claims),
+        }
+    }
+
+    /// Forgets the pods that should long have ended, as those on a dead node never do. Call it before [`Pool::reaches`].
+    pub fn forget_ended(&mut self, now: Timestamp) {
+        let ended =
+            self.seats.iter().filter(|(_, seat)| seat.member.ends.is_some_and(|ends| now.since(ends) > PATIENCE));
+        ended.map(|(uid, _)| uid.clone()).collect::<Vec<_>>().iter().for_each(|uid| self.remove_member(uid));
+    }
+
     fn expire(&mut self, now: Timestamp) {
         for at in 0..self.seats.len() {
             let seat = &mut self.seats[at];
-            let granted = seat.grant.and_then(|it| it.limit).filter(|_| seat.member.ceiling.is_some());
-            let is_above = self.settings.is_enforced && granted.is_some_and(|it| seat.member.limit > Some(it));
+            let is_followed = self.settings.is_enforced && seat.member.ceiling.is_some();
+            let (granted, limit) = (seat.grant.and_then(|it| it.limit).filter(|_| is_followed), seat.member.limit);
+            let is_above = granted.is_some_and(|granted| limit.is_none_or(|limit| limit > granted));
+            // A quota or a LimitRange may keep it from growing.
+            seat.growing = (granted > limit && !is_above).then(|| seat.growing.unwrap_or(now));
+            let is_capped = seat.growing.take_if(|since| now.since(*since) > 3 * PATIENCE).is_some();
+            seat.capped = if is_capped { Some(now + CAPPED_FOR) } else { seat.capped.filter(|until| now < *until) };
             seat.shrinking = is_above.then(|| seat.shrinking.unwrap_or(now));
             let is_stuck = seat.shrinking.is_some_and(|since| now.since(since) > PATIENCE);
             if is_stuck != seat.is_stuck || seat.admitted.is_some() || seat.claimed.is_some() {
@@ -225,7 +251,7 @@ impl Pool {
                 demanded: demand.0.into(),
                 allocated: limit.unwrap_or(seat.usage().max(seat.least())).0.into(),
                 reserved: seat.grant.map_or(seat.member.least[CpuReservation], |it| it.request.0.into()),
-                used: seat.usage().0.into(),
+                used: if self.is_read(seat, now) { seat.usage().0.into() } else { 0 },
                 unmet: (demand - limit.unwrap_or(demand)).0.into(),
             };
             match report.namespaces.get_mut(&seat.member.namespace) {

@@ -137,11 +137,12 @@ impl PodCpu {
         self.excluded_limit() - self.excluded_request()
     }
 
-    /// Holds the init containers, which cannot be resized, to a limit or to their requests.
+    /// Holds the init containers, which cannot be resized, to `most`. One without a limit gets the pod's request:
+    /// with more, pods that wait in theirs for another pod could leave no room for that one.
     pub fn limit_init_containers(&mut self, most: Millicores, ranges: LimitRanges) {
         let (request, pod_level) = (self.request(), self.has_pod_level());
         for cpu in self.containers.iter_mut().filter(|it| !it.lasting && !pod_level).map(|it| &mut it.cpu) {
-            let limit = cpu.limit.unwrap_or(Millicores::MAX).min(ranges.container.held(most.max(request)));
+            let limit = ranges.container.held(cpu.limit.unwrap_or(request).min(most.max(request)));
             // Without a request of its own, it would be given its limit as one.
             let request = cpu.request.unwrap_or(ranges.container.least_request(Some(limit)));
             *cpu = Cpu { request: Some(request), limit: Some(limit) };

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use crate::units::{Millicores, Timestamp};
 
-/// A throttled pod is taken to want this many times what it got.
-const WHEN_THROTTLED: f32 = 2.5;
-/// A pod can be throttled far below its limit, when it works in short bursts. It then wants this much more of a limit.
-const OF_THROTTLING_LIMIT: f32 = 1.25;
-/// And never less than this part of its fair share, so that a pod that wakes does not climb from nothing.
-const OF_FAIR_SHARE: f32 = 0.5;
+/// A pod that has surged, or stays throttled, is taken to want this many times what it got, or its fair share.
+const IN_A_SURGE: f32 = 2.5;
+/// One that has crept up to its limit wants this much more. So does one that is throttled far below it, in short bursts.
+const OF_ITS_LIMIT: f32 = 1.15;
 const PEAK_HALF_LIFE: Duration = Duration::from_secs(4 * 3600);
 
 /// What a kubelet has shown of a pod over one interval.
@@ -28,6 +26,8 @@ pub struct Appetite {
     usage: f32,
     /// The limit that held it back, if one did.
     throttled_at: Option<f32>,
+    /// Whether it was content a reading earlier, and already used over half of its limit.
+    has_crept: bool,
     /// The greatest usage, which halves with each reading.
     recent: f32,
     /// The same, but fading over hours.
@@ -45,6 +45,7 @@ impl Appetite {
             at: now,
             usage,
             throttled_at: is_throttled.then(|| limit.usage()),
+            has_crept: self.throttled_at.is_none() && self.usage > limit.usage() / 2.0,
             recent: usage.max(self.recent / 2.0),
             peak: usage.max(self.peak * kept),
         };
@@ -63,16 +64,16 @@ impl Appetite {
     /// What it needs now, given its fair share.
     pub fn demand(&self, fair: f32) -> Millicores {
         Millicores::covering(match self.throttled_at {
-            Some(limit) => (WHEN_THROTTLED * self.usage)
-                .max(OF_THROTTLING_LIMIT * limit)
-                .max(self.peak.clamp(OF_FAIR_SHARE * fair, fair)),
+            Some(limit) if self.has_crept => OF_ITS_LIMIT * limit,
+            Some(limit) => (IN_A_SURGE * self.usage).max(OF_ITS_LIMIT * limit).max(fair),
             None => 1.04 * self.usage + 5.0,
         })
     }
 
     /// What would give it headroom, and what would cover its recent peak.
     pub fn wishes(&self) -> [Millicores; 2] {
-        [1.15 * self.recent + 30.0, 1.25 * self.peak].map(Millicores::covering)
+        let in_a_surge = self.throttled_at.map_or(0.0, |_| IN_A_SURGE * self.usage);
+        [in_a_surge.max(1.15 * self.recent + 30.0), 1.25 * self.peak].map(Millicores::covering)
     }
 }
 
@@ -90,9 +91,11 @@ mod tests {
             appetite.demand(1000.0).0
         };
         assert_eq!(demand(&[(800.0, false, 900)]), 837, "content");
-        assert_eq!(demand(&[(800.0, true, 800)]), 2000, "held back");
-        assert_eq!(demand(&[(100.0, true, 800)]), 1000, "held back in short bursts");
-        assert_eq!(demand(&[(20.0, true, 20)]), 500, "waking for the first time");
-        assert_eq!(demand(&[(3000.0, false, 4000), (0.0, false, 4000), (20.0, true, 20)]), 1000, "waking again");
+        let (near, at) = ((700.0, false, 800), (800.0, true, 800));
+        assert_eq!(demand(&[near, at]), 920, "creeping up");
+        assert_eq!(demand(&[near, at, at]), 2000, "still held back");
+        assert_eq!(demand(&[(300.0, false, 800), at]), 2000, "surging");
+        assert_eq!(demand(&[(100.0, true, 2000)]), 2300, "held back in short bursts");
+        assert_eq!(demand(&[(1.0, false, 20), (20.0, true, 20)]), 1000, "waking");
     }
 }

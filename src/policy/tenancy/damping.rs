@@ -14,9 +14,9 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// By 2% of what it needs and could have, or by 30% of its target.
+    /// By 4% of what it needs and could have, or by 30% of its target.
     fn is_short(self) -> bool {
-        100 * self.now < 98 * self.need.min(self.target) || 10 * (self.now + 10) < 7 * self.target
+        100 * self.now < 96 * self.need.min(self.target) || 10 * (self.now + 10) < 7 * self.target
     }
 }
 

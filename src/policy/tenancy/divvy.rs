@@ -170,8 +170,8 @@ impl Terms {
     }
 
     /// The fair amount for one share.
-    pub fn per_share(&self) -> f64 {
-        self.fair
+    pub fn per_share(&self) -> f32 {
+        self.fair as f32
     }
 
     /// A claim's ladder.

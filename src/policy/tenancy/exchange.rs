@@ -112,8 +112,15 @@ impl Others {
             let Some(shared) = shared.bound(resource) else { return Amounts::UNBOUNDED };
             let is_cpu = matches!(resource, Resource::CpuReservation | Resource::CpuLimit);
             let ladder = |(record, base): (&Record, &Amounts)| {
-                let above_base = |rung: u64| if is_cpu { rung.saturating_sub(record.ladder[0]).min(shared) } else { 0 };
+                // A pod without a limit takes what it uses, which is more than it is committed to.
+                let least = record.ladder[0].min(if resource == Resource::CpuLimit {
+                    record.committed[resource]
+                } else {
+                    u64::MAX
+                });
+                let above_base = |rung: u64| if is_cpu { rung.saturating_sub(least).min(shared) } else { 0 };
                 let mut ladder = record.ladder.map(|rung| base[resource] + above_base(rung));
+                ladder[0] = base[resource];
                 // What no pod could use lies evenly among the clusters, so that new pods need not wait for it.
                 ladder[RUNGS - 1] = ladder[RUNGS - 2] + shared;
                 ladder

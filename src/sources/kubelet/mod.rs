@@ -10,7 +10,7 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
-pub use throttling::Throttling;
+pub use throttling::{PodActivity, Throttling};
 use tower::{BoxError, ServiceBuilder};
 
 use super::root_cause;

@@ -6,7 +6,6 @@ use prometheus_parse::Scrape;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::Counter;
-use crate::policy::tenancy::Reading;
 
 const USED: &str = "container_cpu_usage_seconds_total{";
 const THROTTLED: &str = "container_cpu_cfs_throttled_periods_total{";
@@ -15,50 +14,67 @@ const HELD_BACK: f32 = 500.0;
 
 type PodName = (String, String);
 
+/// What a pod did between two pages.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PodActivity {
+    /// In millicores.
+    pub usage: f32,
+    /// The containers that their limits held back.
+    pub throttled: Vec<String>,
+}
+
+/// A container that has restarted has a new cgroup, and both may be listed for a time.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Series {
+    pod: PodName,
+    container: String,
+    cgroup: String,
+    counts_throttling: bool,
+}
+
 /// The last readings of one kubelet.
 #[derive(Debug, Default)]
 pub struct Throttling {
-    /// By pod, container's cgroup and whether it counts throttling.
-    counters: FxHashMap<(PodName, String, bool), Counter>,
+    counters: FxHashMap<Series, Counter>,
 }
 
 impl Throttling {
     /// The pods whose throttling the last page counted. Some runtimes count none, and none does without a limit.
     pub fn pods(&self) -> FxHashSet<&PodName> {
-        self.counters.keys().filter(|(.., counts_throttling)| *counts_throttling).map(|(pod, ..)| pod).collect()
+        self.counters.keys().filter(|series| series.counts_throttling).map(|series| &series.pod).collect()
     }
 
-    /// Takes in a page. Returns a reading of each pod in a wanted namespace whose counters have moved on.
-    pub fn read(&mut self, page: &str, is_wanted: impl Fn(&str) -> bool) -> FxHashMap<PodName, Reading> {
+    /// Takes in a page. Returns each pod in a wanted namespace whose counters have moved on.
+    pub fn read(&mut self, page: &str, is_wanted: impl Fn(&str) -> bool) -> FxHashMap<PodName, PodActivity> {
         let lines = page.lines().filter(|line| line.starts_with(USED) || line.starts_with(THROTTLED));
         let samples = Scrape::parse(lines.map(|line| Ok(line.to_owned()))).map_or(Vec::new(), |page| page.samples);
         let counters = samples.iter().filter_map(|sample| {
-            let label = |name| sample.labels.get(name).filter(|value| !["", "POD"].contains(value));
-            let pod = (label("namespace").filter(|it| is_wanted(it))?.to_owned(), label("pod")?.to_owned());
-            // A container that has restarted has a new cgroup, and both may be listed for a time.
-            let key = (pod, label("container").and(label("id"))?.to_owned(), THROTTLED.starts_with(&sample.metric));
-            let counter = Counter::read(sample)?.after(self.counters.get(&key).copied());
-            Some((key, counter))
+            let label = |name| sample.labels.get(name).filter(|value| !["", "POD"].contains(value)).map(str::to_owned);
+            let series = Series {
+                pod: (label("namespace").filter(|it| is_wanted(it))?, label("pod")?),
+                container: label("container")?,
+                cgroup: label("id")?,
+                counts_throttling: THROTTLED.starts_with(&sample.metric),
+            };
+            let counter = Counter::read(sample)?.after(self.counters.get(&series).copied());
+            Some((series, counter))
         });
         let counters = counters.collect();
         let earlier = std::mem::replace(&mut self.counters, counters);
 
-        let mut pods: FxHashMap<&PodName, (Option<Reading>, bool)> = FxHashMap::default();
-        for (key @ (pod, _, counts_throttling), counter) in &self.counters {
-            let (reading, is_new) =
-                pods.entry(pod).or_insert((Some(Reading { usage: 0.0, is_throttled: false }), false));
-            *is_new |= earlier.get(key).is_some_and(|earlier| earlier.millis != counter.millis);
-            *reading = match (*reading, counter.rate) {
-                (Some(it), rate) if *counts_throttling => {
-                    Some(Reading { is_throttled: it.is_throttled || rate.is_some_and(|rate| rate >= HELD_BACK), ..it })
-                }
-                // A pod with a container that has no rate yet would look idler than it is.
-                (reading, rate) => reading.zip(rate).map(|(it, rate)| Reading { usage: it.usage + rate, ..it }),
-            };
+        let (mut pods, mut moved, mut partial) = <(FxHashMap<_, PodActivity>, FxHashSet<_>, FxHashSet<_>)>::default();
+        for (series, counter) in &self.counters {
+            let pod = pods.entry(series.pod.clone()).or_default();
+            moved.extend(earlier.get(series).filter(|it| it.millis != counter.millis).map(|_| &series.pod));
+            match (series.counts_throttling, counter.rate) {
+                (true, rate) => pod.throttled.extend((rate >= Some(HELD_BACK)).then(|| series.container.clone())),
+                (false, Some(rate)) => pod.usage += rate,
+                // It would look idler than it is.
+                (false, None) => _ = partial.insert(&series.pod),
+            }
         }
-        pods.into_iter()
-            .filter_map(|(pod, (reading, is_new))| Some((pod.clone(), reading.filter(|_| is_new)?)))
-            .collect()
+        pods.retain(|pod, _| moved.contains(pod) && !partial.contains(pod));
+        pods
     }
 }
 
@@ -76,10 +92,11 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_is_the_sum_of_its_containers_and_is_throttled_if_any_is() {
+    fn a_pod_is_the_sum_of_its_containers_and_those_that_are_throttled_are_named() {
         let mut throttling = Throttling::default();
-        let mut read =
-            |page: String| throttling.read(&page, |_| true).into_values().next().map(|it| (it.usage, it.is_throttled));
+        let mut read = |page: String| {
+            throttling.read(&page, |_| true).into_values().next().map(|it| (it.usage, it.throttled == ["proxy"]))
+        };
         assert_eq!(read(page(10, &[("", "90", 0), ("app", "5", 0), ("proxy", "1", 0)])), None);
         let second = page(20, &[("", "190", 99), ("app", "10", 4), ("proxy", "2", 0)]);
         assert_eq!(read(second.clone()), Some((600.0, false)));

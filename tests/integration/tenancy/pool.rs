@@ -119,3 +119,19 @@ fn a_new_pod_waits_for_the_others_to_make_room_for_its_first_limit() {
     pool.set_member("busy", running(3250));
     assert_eq!(pool.admit("new", second(1)), Ok(Millicores(750)), "its reservation, and an eighth of what is left");
 }
+
+#[test]
+fn what_a_pod_is_granted_and_never_takes_goes_to_others_and_so_does_a_dead_pod_s_part() {
+    let mut pool = pool();
+    pool.set_member(
+        "dead",
+        Member { ceiling: None, least: Amounts([0, 1000, 0, 0]), ends: Some(second(100)), ..running(1000) },
+    );
+    for (at, expected) in [(0, [1500, 1500]), (1, [1500, 1500]), (95, [500, 2500]), (140, [500, 3500])] {
+        run(&mut pool, "refused", 500, 500, at);
+        let granted = pool.grant("free").and_then(|it| it.limit).map_or(1500, |it| it.0);
+        run(&mut pool, "free", granted, granted, at);
+        pool.forget_ended(second(at));
+        assert_eq!(plan(&mut pool, ["refused", "free"], at, |_| Reach::ANY), expected, "second {at}");
+    }
+}

@@ -93,7 +93,7 @@ proptest! {
         let capacity = spare + pods.iter().map(|it| it.target).sum::<u64>();
         let amounts = damp(capacity, &pods);
         prop_assert!(amounts.iter().sum::<u64>() <= capacity);
-        prop_assert!(pods.iter().zip(&amounts).all(|(pod, amount)| 100 * amount >= 98 * pod.need.min(pod.target)));
+        prop_assert!(pods.iter().zip(&amounts).all(|(pod, amount)| 100 * amount >= 96 * pod.need.min(pod.target)));
         let after: Vec<Standing> = pods.iter().zip(&amounts).map(|(pod, now)| Standing { now: *now, ..*pod }).collect();
         prop_assert_eq!(damp(capacity, &after), amounts);
     }

@@ -58,7 +58,7 @@ async fn a_pod_waits_until_its_tenant_can_cover_it() -> Result<()> {
     // What cannot be resized later gets its limit from the webhook, and no other namespace is touched.
     let init = json!({"spec": {"initContainers": [container("migrate", None, None)]}});
     let sized = PodSummary::of(&lab.dry_run(&merged(member("init", "100m"), init)).await?);
-    ensure!((sized.holdings.init_limit, sized.request) == (Millicores(375), Millicores(100)), "{sized:?}");
+    ensure!((sized.holdings.init_limit, sized.request) == (Millicores(100), Millicores(100)), "{sized:?}");
     ensure!(!PodSummary::of(&lab.dry_run(&pod("outsider", None)).await?).routed);
     let odd = merged(member("odd", "100m"), json!({"metadata": {"annotations": {"plimsoll.dev/shares": "lots"}}}));
     let output = lab.plane.kubectl(&["create", "--dry-run=server", "-f", "-"], &odd.to_string()).await?;
@@ -73,13 +73,14 @@ async fn a_pod_goes_where_it_can_grow_and_a_bad_tenant_is_told_why() -> Result<(
     let mut lab = Lab::start("own", 1, "").await?;
     lab.nodes.add("small", 1, Millicores(2000)).await?;
     lab.open_shop().await?;
-    lab.plane.apply(deployment("web", 2, None)).await?;
-    lab.await_bound("app=web", 2).await?;
-    lab.create(&merged(pod("settler", None), json!({"spec": {"nodeName": "small-0"}}))).await?;
+    lab.want([("small-0", 400.0), ("node-0", 400.0)]);
+    for node in ["small-0", "node-0"] {
+        lab.create(&merged(pod(node, None), json!({"spec": {"nodeName": node}}))).await?;
+    }
     lab.await_slots(28).await?;
     lab.buy(json!({"cpu": {"limit": "6"}})).await?;
     // The fuller node comes first for a pod that cannot outgrow it.
-    for (name, limit, node) in [("hungry", None, "node-0"), ("modest", Some("200m"), "small-0")] {
+    for (name, limit, node) in [("modest", Some("200m"), "small-0"), ("hungry", None, "node-0")] {
         let containers = json!({"spec": {"containers": [container("app", Some("100m"), limit)]}});
         lab.create(&merged(member(name, "100m"), containers)).await?;
         lab.await_output(&format!("get pod {name} -n shop -o jsonpath={{.spec.nodeName}}"), node).await?;

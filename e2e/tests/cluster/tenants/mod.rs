@@ -51,13 +51,17 @@ impl Lab {
         self.nodes.set_demand(move |pod| demands.get(pod.name.as_str()).copied().unwrap_or(0.0));
     }
 
-    /// Waits until these pods run with limits that are within 6% of these.
+    /// Waits until these pods run with limits that are near these. Damping lets a pod, and a cluster, keep a little more.
     async fn await_limits<const N: usize>(&self, expected: [(&str, u32); N]) -> Result<()> {
         let limits = self.nodes.limits_in("shop");
         eventually(30, async || {
             let limits = limits();
             let is_near = |(name, amount): (&str, u32)| {
-                limits.get(name).copied().flatten().is_some_and(|limit| limit.0.abs_diff(amount) <= amount * 6 / 100)
+                limits
+                    .get(name)
+                    .copied()
+                    .flatten()
+                    .is_some_and(|limit| limit.0.abs_diff(amount) <= (amount / 10).max(200))
             };
             ensure!(expected.into_iter().all(is_near), "{limits:?} are not {expected:?}");
             Ok(())

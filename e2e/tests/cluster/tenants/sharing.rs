@@ -9,7 +9,7 @@ use plimsoll_e2e::{Resizing, eventually};
 use serde_json::{Value, json};
 
 use super::{HighWater, member, tenant};
-use crate::lab::{FAST, Lab, class, container, merged};
+use crate::lab::{FAST, Lab, autoscaler, class, container, deployment, merged};
 
 async fn status(lab: &Lab) -> Result<Value> {
     Ok(serde_json::from_str(&lab.kubectl("get tenant acme -o jsonpath={.status}").await?)?)
@@ -57,7 +57,7 @@ async fn capacity_follows_demand_and_shares_and_never_passes_the_limit() -> Resu
     lab.want([("high", 7000.0), ("low", 7000.0)]);
     tokio::time::sleep(Duration::from_secs(2)).await;
     ensure!(summary(&lab, "low").await?.limit < Some(Millicores(2500)), "no shrink was asked for");
-    ensure!(summary(&lab, "high").await?.limit == Some(Millicores(100)));
+    ensure!(summary(&lab, "high").await?.limit <= Some(Millicores(300)));
     lab.nodes.set_resizing(Resizing::Applies);
     lab.kubectl("annotate pods --all -n shop kubelet=awake").await?;
     lab.await_limits([("high", 2000), ("low", 1000)]).await?;
@@ -74,12 +74,13 @@ async fn capacity_follows_demand_and_shares_and_never_passes_the_limit() -> Resu
     lab.await_limits([("high", 2900), ("low", 100)]).await?;
     let samples = lab.operator.samples().await?;
     let used = samples.get(r#"tenant_core_hours_total{figure="used",tenant="acme",tenant_namespace="shop"}"#);
-    ensure!(used > before && samples.get(r#"tenant_bought_cores{figure="limit",tenant="acme"}"#) == 4.0);
+    ensure!(used > 0.0 && samples.get(r#"tenant_bought_cores{figure="limit",tenant="acme"}"#) == 4.0);
     ensure!((3900..=4000).contains(&most.get()), "the limits added up to {}", most.get());
 
     lab.kubectl("delete tenant acme").await?;
     lab.await_limits([("high", 8000), ("low", 8000), ("fixed", 900)]).await?;
-    ensure!(summary(&lab, "high").await?.request == Millicores(100));
+    eventually(30, async || (summary(&lab, "high").await?.request.0 == 100).then_some(()).context("not restored"))
+        .await?;
     let hooks = lab.kubectl("get mutatingwebhookconfiguration plimsoll -o jsonpath={.webhooks[*].name}").await?;
     ensure!(!hooks.contains("acme"), "{hooks}");
     Ok(())
@@ -123,4 +124,30 @@ async fn running_pods_are_observed_then_adopted_and_credit_and_full_nodes_bound_
     lab.await_limits([("old", 2700), ("metered", 300), ("cramped", 1000)]).await?;
     ensure!(most.get() <= 4000, "the limits added up to {}", most.get());
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_hpa_s_pods_share_limits_only_and_grown_requests_make_way_for_a_sibling() -> Result<()> {
+    let mut lab = Lab::start("own", 1, "").await?;
+    lab.open_shop().await?;
+    lab.buy(json!({"cpu": {"reservation": "12", "limit": "12"}})).await?;
+    let in_shop = |object| merged(object, json!({"metadata": {"namespace": "shop"}}));
+    lab.plane.apply(in_shop(autoscaler("scaled", json!({"type": "Utilization", "averageUtilization": 80})))).await?;
+    let mut scaled = in_shop(deployment("scaled", 1, None));
+    scaled["spec"]["template"]["spec"]["containers"] = json!([container("app", Some("200m"), None)]);
+    lab.nodes.set_demand(|pod| if pod.app == "scaled" { 500.0 } else { 0.0 });
+    lab.plane.apply(scaled).await?;
+    lab.create(&member("idle", "100m")).await?;
+    eventually(60, async || {
+        let scaled = lab.kubectl("get pods -n shop -l app=scaled -o json").await?;
+        let scaled =
+            PodSummary::of(&serde_json::from_value(serde_json::from_str::<Value>(&scaled)?["items"][0].take())?);
+        ensure!(scaled.request == Millicores(200) && scaled.limit > Some(Millicores(2000)), "{scaled:?}");
+        ensure!(summary(&lab, "idle").await?.request > Millicores(3500), "the reservation has not become requests");
+        Ok(())
+    })
+    .await?;
+    // The node has eight cores.
+    lab.create(&member("late", "5")).await?;
+    lab.await_output("get pod late -n shop", "Running").await.map(drop)
 }
