@@ -27,7 +27,7 @@ kubelets:
   # Whoever can pose as a kubelet then gets the operator's token.
   insecureSkipVerify: false
 
-# The Prometheus servers, MQTT brokers and senders that ScalingTargets may use: the contents of `--sources`.
+# The Prometheus servers, MQTT brokers, senders and image registries that may be used: the contents of `--sources`.
 sources: {}
 # Secrets of this namespace. Each key of each is the file /etc/plimsoll/secrets/NAME/KEY.
 sourceSecrets: []

@@ -9,6 +9,7 @@
 
 pub mod autoscaler;
 mod control_plane;
+mod link;
 mod nodes;
 mod operator;
 mod pki;
@@ -21,11 +22,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use control_plane::{ControlPlane, tool};
+pub use link::Link;
 pub use nodes::{NodeTally, Nodes, ReadyPods, Reporting, Resizing, SimulatedPod};
 pub use operator::{Operator, Samples};
 pub use pki::Authority;
 pub use process::{Process, output_of};
-pub use real::{Certificate, RealCluster, RealNode};
+pub use real::{Certificate, REGISTRY, RealCluster, RealNode, SLOW_REGISTRY};
 pub use servers::{SENDER_TOKEN, Servers};
 pub use service::{Conditions, Fault, REPLICA_RATE, Service};
 

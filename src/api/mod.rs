@@ -4,6 +4,7 @@ mod class;
 mod constraints;
 mod fields;
 mod holdings;
+pub mod images;
 pub mod mutation;
 mod original;
 mod pod;

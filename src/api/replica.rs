@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use kube::core::{Expression, Selector};
 
 use super::PodSummary;
+use crate::engine::PodId;
 use crate::units::{Millicores, Timestamp};
 
 /// As for the HPA, a pod that has been unready since this soon after its start has never been ready.
@@ -21,6 +22,8 @@ const FIRST_READINESS: Duration = Duration::from_secs(30);
 pub struct Replica {
     /// Its labels, shared with its siblings.
     pub labels: Arc<BTreeMap<String, String>>,
+    /// The pod, as the engine knows it.
+    pub id: PodId,
     /// When it was created.
     pub created: Timestamp,
     /// Since when it has been ready, if it is.
@@ -45,7 +48,7 @@ fn moment(time: Option<&Time>) -> Option<Timestamp> {
 
 impl Replica {
     /// Reads a pod; `None` if it is being deleted.
-    pub fn of(pod: &Pod, summary: &PodSummary) -> Option<Self> {
+    pub fn of(pod: &Pod, summary: &PodSummary, id: PodId) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
         let readiness = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
         let changed = moment(readiness.and_then(|condition| condition.last_transition_time.as_ref()));
@@ -55,6 +58,7 @@ impl Replica {
         let created = moment(pod.metadata.creation_timestamp.as_ref())?;
         pod.metadata.deletion_timestamp.is_none().then(|| Self {
             labels: Arc::new(pod.labels().clone()),
+            id,
             created,
             ready_since: is_ready.then(|| changed.unwrap_or(created)),
             has_served: is_ready

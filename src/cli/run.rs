@@ -30,6 +30,14 @@ enum ModelName {
     Audible,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LaunchName {
+    /// By layers, and without piling up replicas
+    Plimsoll,
+    /// OABF as published: by whole images, with a planned wait
+    Oabf,
+}
+
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
@@ -64,6 +72,9 @@ pub struct Run {
     /// The risk model
     #[arg(long, default_value = "plimsoll")]
     policy: ModelName,
+    /// How launch time decides
+    #[arg(long, default_value = "plimsoll")]
+    launch_policy: LaunchName,
     /// How much history is kept
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration)]
     window: Duration,
@@ -79,7 +90,7 @@ pub struct Run {
     /// How often each ScalingTarget is read and decided on. A trigger's arrival is acted on at once
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration)]
     scaling_interval: Duration,
-    /// A YAML file that names the Prometheus servers, MQTT brokers and senders that ScalingTargets may use
+    /// A YAML file that names the Prometheus servers, MQTT brokers, senders and image registries that may be used
     #[arg(long, value_name = "FILE")]
     sources: Option<PathBuf>,
     /// A kubeconfig file for the hub, through which clusters share tenants
@@ -135,7 +146,7 @@ impl Run {
         Ok(runtime::Settings {
             scaling: target::Settings {
                 pace: Pace(self.scaling_interval),
-                sources: self.sources.as_ref().map(sources).transpose()?.unwrap_or_default(),
+                sources: self.sources.as_ref().map(sources).transpose()?.unwrap_or_default().into(),
                 scrape_interval: self.scrape_interval,
                 stale_after: self.stale_after,
             },
@@ -150,6 +161,10 @@ impl Run {
                 .clone()
                 .zip(self.cluster_name.clone())
                 .map(|(kubeconfig, name)| Hub { kubeconfig, name }),
+            launch_method: match self.launch_policy {
+                LaunchName::Plimsoll => engine::launch::Method::Plimsoll,
+                LaunchName::Oabf => engine::launch::Method::Oabf,
+            },
             routing: self.placement.scheduler,
             namespace: self.namespace.clone(),
             candidate: Candidate {

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Name;
+use crate::engine::launch::Lessons;
 use crate::engine::scaling::Learned;
 use crate::engine::tenancy::Appetites;
 use crate::engine::{Accounts, Snapshot};
@@ -47,6 +48,11 @@ impl Stored for Snapshot {
 impl Stored for Accounts {
     const NAME: &str = "plimsoll-credits";
     const VERSION: u32 = Account::VERSION;
+}
+
+impl Stored for Lessons {
+    const NAME: &str = "plimsoll-launches";
+    const VERSION: u32 = Self::VERSION;
 }
 
 impl Stored for Appetites {

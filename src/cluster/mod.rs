@@ -10,6 +10,7 @@ mod calls;
 pub mod checkpoint;
 mod events;
 pub mod leadership;
+pub mod manifests;
 mod members;
 mod owners;
 pub mod resizing;

@@ -10,7 +10,7 @@ use super::owners::Owners;
 use super::scaled::Scaled;
 use super::tenants::Tenants;
 use crate::api::report::KubeletFault;
-use crate::api::{BurstablePodClass, CLASS_LABEL, ClassRules, Door, FieldError, NO_CLASS, PodSummary, cpu_in};
+use crate::api::{BurstablePodClass, CLASS_LABEL, ClassRules, Door, FieldError, NO_CLASS, PodSummary, cpu_in, images};
 use crate::engine::{Engine, NodeSize, PodFacts, PodId};
 use crate::policy::packing::containers::{LimitRanges, Quota};
 use crate::policy::packing::traffic::Traffic;
@@ -139,7 +139,7 @@ impl State {
         }
     }
 
-    pub(super) fn set_pod(&mut self, uid: &str, pod: PodSummary) {
+    pub(super) fn set_pod(&mut self, uid: &str, pod: PodSummary) -> PodId {
         let mut facts = self.facts_of(&pod);
         facts.request = facts.request.max(self.claims.get(uid).copied().unwrap_or_default());
         let known = self.pods.get(uid).filter(|earlier| earlier.owner == pod.owner).and(self.engine.pod_id(uid));
@@ -165,6 +165,7 @@ impl State {
         self.pods.insert(uid.to_owned(), pod);
         self.update_conduct(uid);
         self.seat(uid);
+        id
     }
 
     pub(super) fn remove_pod(&mut self, uid: &str) {
@@ -220,11 +221,13 @@ impl State {
             self.engine.note_drain();
         }
         self.doors.extend(door.map(|door| (name.to_owned(), door)));
+        let (platform, listed) = node.as_ref().map(images::listed).unwrap_or_default();
         let status = node.and_then(|node| node.status).unwrap_or_default();
         match cpu_in(&status.capacity).filter(|capacity| capacity.0 > 0) {
             Some(capacity) => {
                 let allocatable = cpu_in(&status.allocatable).unwrap_or(capacity).min(capacity);
-                self.engine.set_node(name, NodeSize { capacity, allocatable });
+                let node = self.engine.set_node(name, NodeSize { capacity, allocatable });
+                self.engine.launches.set_node(node, &platform, &listed, self.engine.now());
             }
             None => self.engine.remove_node(name),
         }

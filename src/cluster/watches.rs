@@ -10,6 +10,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core;
 use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ResourceQuota};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
@@ -23,7 +24,7 @@ use super::{Cluster, Hpa, State, pod_reference, writer_of};
 use crate::api::target::ScalingTarget;
 use crate::api::tenant::TenantCapacity;
 use crate::api::{
-    BurstablePodClass, Owner, PAUSE_SWITCH, PodSummary, Replica, SKIPPED_ANNOTATION, course, has_finished,
+    BurstablePodClass, Owner, PAUSE_SWITCH, PodSummary, Replica, SKIPPED_ANNOTATION, course, has_finished, images,
     limit_ranges, progress, quota,
 };
 
@@ -52,12 +53,12 @@ impl Key<'_> {
 
 /// How a kind is watched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Watch {
+enum Watch<'a> {
     All,
     /// Its CRD may be installed later, or never.
     Optional,
-    /// Only the object of this name.
-    One(&'static str),
+    /// Only the objects that this field selector selects.
+    Selected(&'a str),
     /// It is listed afresh whenever [`Cluster::catch_up_on_pods`] asks.
     Relisted,
 }
@@ -66,6 +67,7 @@ enum Watch {
 pub async fn run(cluster: Arc<Cluster>) {
     let cluster = cluster.as_ref();
     let vpa = ApiResource::from_gvk(&GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler"));
+    let pause_switch = format!("metadata.name={PAUSE_SWITCH}");
     // Pods come last, so that on the first list each is filed under its workload at once.
     let others = [
         follow_all(cluster, |state, key, node: Option<Node>| state.set_node(key.name, node)),
@@ -138,13 +140,14 @@ pub async fn run(cluster: Arc<Cluster>) {
         follow(
             cluster,
             Api::namespaced(cluster.client.clone(), &cluster.namespace),
-            Watch::One(PAUSE_SWITCH),
+            Watch::Selected(&pause_switch),
             |state, _, switch: Option<PartialObjectMeta<ConfigMap>>| {
                 state.is_paused = switch.is_some();
                 cluster.class_changed.notify_one();
             },
         )
         .boxed(),
+        follow(cluster, Api::all(cluster.client.clone()), Watch::Selected(images::PULL_EVENTS), note_pull).boxed(),
         follow_all(cluster, set_owner::<ReplicaSet>),
         follow_all(cluster, set_owner::<Deployment>),
         follow_all(cluster, set_owner::<StatefulSet>),
@@ -182,6 +185,20 @@ fn set_owner<K: Resource<DynamicType = ()>>(state: &mut State, key: Key<'_>, obj
     }
 }
 
+/// Anyone can write an Event in their own namespace, so one counts only for a pod there.
+fn note_pull(state: &mut State, key: Key<'_>, event: Option<core::v1::Event>) {
+    let pull = event.and_then(|event| {
+        let uid = event
+            .involved_object
+            .uid
+            .filter(|uid| state.pods.get(uid).is_some_and(|it| it.namespace == key.namespace))?;
+        state.engine.pod_id(&uid).zip(images::pulled(&event.message?))
+    });
+    if let Some((pod, pulled)) = pull {
+        state.engine.launches.observe_pull(pod, &pulled, state.engine.now());
+    }
+}
+
 fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>) {
     let pod = pod.filter(|pod| !has_finished(pod));
     state.watchdog.see(key.uid, pod.as_ref().and_then(|pod| progress(pod, cluster.routing)), cluster.clock.now());
@@ -199,8 +216,13 @@ fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>
     if let Some(why) = pod.annotations().get(SKIPPED_ANNOTATION).filter(|_| is_new) {
         cluster.announcer.normal(pod_reference(key.namespace, key.name, key.uid), "LeftAsWritten", why);
     }
-    state.scaled.set_replica((key.namespace.to_owned(), key.name.to_owned()), Replica::of(&pod, &summary));
-    state.set_pod(key.uid, summary);
+    let id = state.set_pod(key.uid, summary);
+    let replica = state.pods.get(key.uid).and_then(|summary| Replica::of(&pod, summary, id));
+    state.scaled.set_replica((key.namespace.to_owned(), key.name.to_owned()), replica);
+    if let Some(launched) = state.engine.set_needs(id, &images::needs(&pod)).filter(|_| cluster.leadership.is_leading())
+    {
+        cluster.metrics.note_launch(launched);
+    }
 }
 
 fn follow_all<'a, K>(
@@ -214,7 +236,7 @@ where
 }
 
 /// Calls `apply` with each object as it changes, and with `None` once it is gone, even if a watch missed that.
-async fn follow<K>(cluster: &Cluster, api: Api<K>, watch: Watch, apply: impl Fn(&mut State, Key<'_>, Option<K>))
+async fn follow<K>(cluster: &Cluster, api: Api<K>, watch: Watch<'_>, apply: impl Fn(&mut State, Key<'_>, Option<K>))
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
@@ -225,7 +247,7 @@ where
     };
     let name_of = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
     let (resource, mut listed, mut retry) = (api.resource_url().to_owned(), false, FIRST_RETRY);
-    let field_selector = if let Watch::One(name) = watch { Some(format!("metadata.name={name}")) } else { None };
+    let field_selector = if let Watch::Selected(fields) = watch { Some(fields.to_owned()) } else { None };
     let config = watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS);
     let start = || watcher::watcher(api.clone(), config.clone()).boxed();
     let (mut events, mut progress, mut relist) = (start(), cluster.pod_watch.subscribe(), 0);

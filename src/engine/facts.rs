@@ -89,6 +89,13 @@ pub struct PodFacts {
     pub started: Option<Timestamp>,
 }
 
+impl PodFacts {
+    /// Its workload's owner; empty for system load.
+    pub fn owner(&self) -> &str {
+        self.workload.as_ref().map_or("", |key| &key.owner)
+    }
+}
+
 /// How a running pod may be treated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Conduct {

@@ -71,6 +71,7 @@ impl Engine {
         self.record_nodes(slot);
         if hour_passed {
             self.find_fleet_busy_slots();
+            self.launches.tidy(self.now);
         }
         // Just after a restart, what seems to be gone may only not have been reported yet.
         if hour_passed && slot >= self.first_slot + scale.day() as u64 / 4 {

@@ -2,10 +2,11 @@
 //!
 //! It holds nodes, the pods on them or reserved for them, and each workload's history. Callers report changes
 //! (this file) and usage (`learning`), move time on, and ask where a pod may go (`placement`) and what it should
-//! request (`sizing`) as it runs (`tending`). `snapshot` is what outlives a restart. `scaling` and `tenancy` are
+//! request (`sizing`) as it runs (`tending`). `launch` knows their images, and `snapshot` is what outlives a restart. `scaling` and `tenancy` are
 //! engines of their own, one for each target or tenant.
 
 mod facts;
+pub mod launch;
 mod learning;
 mod placement;
 pub mod scaling;
@@ -22,7 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use facts::{ClassTerms, Conduct, NodeSize, PodFacts, WorkloadKey, WorkloadKind};
-pub use placement::{Assessment, NodeReport, Refusal, ReserveError};
+use launch::{Launched, Launches, Lessons, Needs};
+pub use placement::{Aim, Assessment, NodeReport, Refusal, ReserveError};
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 pub use snapshot::Snapshot;
@@ -56,8 +58,10 @@ pub struct SlotCounts {
     pub overloaded: u64,
 }
 
-/// Everything that Plimsoll knows about a cluster's CPU.
+/// Everything that Plimsoll knows about a cluster's CPU and images.
 pub struct Engine {
+    /// What its nodes hold and are pulling.
+    pub launches: Launches,
     settings: Settings,
     now: Timestamp,
     /// The slot in which this engine was made.
@@ -88,6 +92,7 @@ impl Engine {
     /// An engine that knows nothing yet.
     pub fn new(settings: Settings, now: Timestamp) -> Self {
         Self {
+            launches: Launches::default(),
             settings,
             now,
             first_slot: settings.scale.slot_at(now),
@@ -134,6 +139,7 @@ impl Engine {
 
     /// Removes a node. Its pods stay until they are removed too.
     pub fn remove_node(&mut self, name: &str) {
+        self.node_id(name).into_iter().for_each(|id| self.launches.remove_node(id));
         if let Some(node) = self.node_ids.get(name).and_then(|id| self.nodes.get_mut(*id)) {
             node.size = None;
             node.forget_view();
@@ -167,11 +173,33 @@ impl Engine {
         id
     }
 
+    /// Says which images a pod needs. Returns its launch if that has just ended.
+    pub fn set_needs(&mut self, id: PodId, needs: &Needs) -> Option<Launched> {
+        let pod = self.pods.get(id)?;
+        self.launches.set_pod(id, pod.facts.owner(), needs, pod.node, self.now)
+    }
+
+    /// What has been learned of launches, for a checkpoint.
+    pub fn lessons(&self) -> Option<Lessons> {
+        self.launches.lessons(self.node_ids.iter().map(|(name, id)| (name, *id)))
+    }
+
+    /// Takes that over.
+    pub fn recall_lessons(&mut self, lessons: Lessons) {
+        self.launches.recall(lessons, |name| self.node_ids.get(name).copied(), self.now);
+    }
+
+    /// The time as it was last told.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
     /// Removes a pod, with any reservation that it holds.
     pub fn remove_pod(&mut self, uid: &str) {
         if let Some(id) = self.pod_ids.remove(uid) {
             self.reservations.remove(&id);
             self.move_pod(id, None);
+            self.launches.remove_pod(id, self.now);
             // A short job may never see the end of a slot.
             if let Some((workload, mut pod)) = self.pods.remove(id).and_then(|pod| Some((pod.workload?, pod))) {
                 let slot = self.slot();
@@ -233,6 +261,7 @@ impl Engine {
     }
 
     fn move_pod(&mut self, id: PodId, destination: Option<NodeId>) {
+        self.launches.move_pod(id, destination, self.now);
         let slot = self.slot();
         let pod = &mut self.pods[id];
         if pod.node == destination {

@@ -1,8 +1,9 @@
 //! Whether a node can take a pod, which node suits it best, and the room reserved until it is bound.
 
+use super::launch::{self, Needs};
 use super::views::View;
 use super::{Engine, NodeId, PodFacts, PodId};
-use crate::policy::packing::{Newcomer, Period, Preference, SATURATED};
+use crate::policy::packing::{Newcomer, Period, Preference, SATURATED, scores};
 use crate::units::{Millicores, Risk};
 
 /// Why a node cannot take a pod.
@@ -57,6 +58,18 @@ pub enum ReserveError {
     /// The node cannot take it.
     #[error(transparent)]
     Refused(#[from] Refusal),
+}
+
+/// What a pod has come to Plimsoll for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    /// Only to start sooner.
+    Launching,
+    /// To be packed too.
+    Packing {
+        /// The limit that its tenant owes it when it is busy.
+        may_grow_to: Option<Millicores>,
+    },
 }
 
 /// A node as it is now.
@@ -150,21 +163,23 @@ impl Engine {
         nodes.iter().map(|node| applicant.assess(self.view(*node))).collect()
     }
 
-    /// Says how well each node, having passed the filter, suits a pod.
-    pub fn prioritize(&mut self, pod: &PodFacts, nodes: &[NodeId]) -> Vec<Preference> {
-        let applicant = self.applicant(pod);
-        nodes.iter().map(|node| applicant.preference(self.view(*node))).collect()
+    /// Scores each node that has passed the filter, by risk, launch time and tenancy.
+    pub fn prioritize(&mut self, pod: &PodFacts, needs: &Needs, aim: Aim, nodes: &[NodeId]) -> Vec<u8> {
+        let packing = match aim {
+            Aim::Launching => None,
+            Aim::Packing { may_grow_to } => Some(scores(&self.preferences(pod, may_grow_to, nodes))),
+        };
+        self.launches.scores(launch::Applicant { owner: pod.owner(), needs }, nodes, packing.as_deref(), self.now)
     }
 
-    /// The same for a pod that may come to use `limit`.
-    pub fn prioritize_for_growth(&mut self, pod: &PodFacts, limit: Millicores, nodes: &[NodeId]) -> Vec<Preference> {
-        let preferences = self.prioritize(pod, nodes);
-        let with_room = |(node, preference): (&NodeId, Preference)| {
-            let room =
-                self.view(*node).map_or(0.0, |it| SATURATED * it.size.capacity.usage() - it.outlook.busy_level());
-            preference.short_of(limit.usage() - room)
+    fn preferences(&mut self, pod: &PodFacts, may_grow_to: Option<Millicores>, nodes: &[NodeId]) -> Vec<Preference> {
+        let applicant = self.applicant(pod);
+        let preference = |node: &NodeId| {
+            let view = self.view(*node);
+            let room = |view: &View| SATURATED * view.size.capacity.usage() - view.outlook.busy_level();
+            applicant.preference(view).short_of(may_grow_to.map_or(0.0, |limit| limit.usage() - view.map_or(0.0, room)))
         };
-        nodes.iter().zip(preferences).map(with_room).collect()
+        nodes.iter().map(preference).collect()
     }
 
     /// Judges each node for a pod as it would be once some victims had left it.

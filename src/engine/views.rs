@@ -43,7 +43,7 @@ impl Engine {
         match facts.workload.as_ref().and_then(|key| self.workload_ids.get(key)).map(|id| &self.workloads[*id]) {
             Some(workload) => self.demand(facts, workload.family, &workload.history, 1.0),
             None => {
-                let family = Family::of(facts.workload.as_ref().map_or("", |key| &key.owner));
+                let family = Family::of(facts.owner());
                 self.demand(facts, family, &self.no_history, 1.0)
             }
         }

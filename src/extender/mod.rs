@@ -7,6 +7,7 @@ pub mod authority;
 mod bind;
 pub mod configuration;
 mod holding;
+mod pausing;
 mod showing;
 mod verbs;
 mod waiting;
@@ -22,6 +23,7 @@ use axum::response::{IntoResponse, Json, Response};
 use axum::routing::{MethodRouter, post};
 pub use bind::DEADLINE as BIND_DEADLINE;
 use holding::HeldPods;
+use pausing::PausedPods;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use waiting::WaitingPods;
@@ -38,12 +40,18 @@ pub struct Extender {
     cluster: Arc<Cluster>,
     waiting: WaitingPods,
     held: HeldPods,
+    pausing: PausedPods,
 }
 
 impl Extender {
     /// An extender with nobody waiting.
     pub fn new(cluster: Arc<Cluster>) -> Arc<Self> {
-        Arc::new(Self { cluster, waiting: WaitingPods::default(), held: HeldPods::default() })
+        Arc::new(Self {
+            cluster,
+            waiting: WaitingPods::default(),
+            held: HeldPods::default(),
+            pausing: PausedPods::default(),
+        })
     }
 
     /// The four verbs.
@@ -59,7 +67,7 @@ impl Extender {
 
     /// Sends waiting pods back to the scheduler when they would fit, for ever.
     pub async fn nudge_waiting_pods(self: Arc<Self>) {
-        tokio::join!(self.waiting.run(&self.cluster), self.held.run(&self.cluster));
+        tokio::join!(self.waiting.run(&self.cluster), self.held.run(&self.cluster), self.pausing.run(&self.cluster));
     }
 }
 

@@ -3,10 +3,9 @@
 use k8s_openapi::api::core::v1::Pod;
 
 use super::wire::{Failure, FilterReply, HostScore, NodesCall, PreemptCall, PreemptReply, Victims};
-use super::{Extender, holding};
-use crate::api::PodSummary;
-use crate::engine::{Engine, NodeId};
-use crate::policy::packing::scores;
+use super::{Extender, holding, pausing};
+use crate::api::{PodSummary, images};
+use crate::engine::{Aim, Engine, NodeId};
 
 /// An unknown name gets a handle that finds nothing, which the engine refuses.
 fn node_ids(engine: &Engine, names: &[String]) -> Vec<NodeId> {
@@ -21,9 +20,7 @@ impl Extender {
     pub(super) async fn filter(&self, call: &NodesCall) -> Result<FilterReply, Failure> {
         let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
         if let Some(wait) = self.held.check(&self.cluster, uid_of(&call.pod), &pod).await {
-            let failed_and_unresolvable_nodes =
-                names.iter().map(|name| (name.clone(), holding::reason(wait))).collect();
-            return Ok(FilterReply { failed_and_unresolvable_nodes, ..FilterReply::default() });
+            return Ok(FilterReply::refusing(names, holding::reason(wait)));
         }
         let assessments = {
             let mut state = self.cluster.state();
@@ -41,6 +38,9 @@ impl Extender {
             self.cluster.state().tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.withdraw(uid));
             self.waiting.add(&self.cluster, uid, &pod, names.iter().zip(assessments).collect());
         }
+        if self.pausing.holds(&self.cluster, &call.pod, &reply.node_names) {
+            return Ok(FilterReply::refusing(names, pausing::REASON));
+        }
         Ok(reply)
     }
 
@@ -52,12 +52,13 @@ impl Extender {
         nodes.sort_unstable_by_key(|(id, _)| *id);
         let (facts, (ids, names)): (_, (Vec<_>, Vec<_>)) = (state.facts_of(&pod), nodes.into_iter().unzip());
         let tenant = state.tenants.enforcing(&pod.namespace);
-        let preferences = match tenant.and_then(|tenant| tenant.pool.fair_limit(uid_of(&call.pod))) {
-            Some(limit) => state.engine.prioritize_for_growth(&facts, limit, &ids),
-            None => state.engine.prioritize(&facts, &ids),
+        let aim = match tenant.is_some() || facts.class.is_some() {
+            true => Aim::Packing { may_grow_to: tenant.and_then(|tenant| tenant.pool.fair_limit(uid_of(&call.pod))) },
+            false => Aim::Launching,
         };
+        let scores = state.engine.prioritize(&facts, &images::needs(&call.pod), aim, &ids);
         drop(state);
-        let scored = names.into_iter().zip(scores(&preferences));
+        let scored = names.into_iter().zip(scores);
         Ok(scored.map(|(host, score)| HostScore { host: host.clone(), score }).collect())
     }
 

@@ -55,6 +55,16 @@ pub struct FilterReply {
     pub failed_and_unresolvable_nodes: BTreeMap<String, &'static str>,
 }
 
+impl FilterReply {
+    /// One reason for all nodes, which no preemption would mend.
+    pub fn refusing(names: &[String], reason: &'static str) -> Self {
+        Self {
+            failed_and_unresolvable_nodes: names.iter().map(|name| (name.clone(), reason)).collect(),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct HostScore {

@@ -123,6 +123,11 @@ impl Table {
         self.row[column].trim()
     }
 
+    /// The same, if it is not empty.
+    pub fn filled(&self, column: usize) -> Result<&str, TableError> {
+        Some(self.text(column)).filter(|text| !text.is_empty()).ok_or_else(|| self.cell_error(column, "is empty"))
+    }
+
     /// A cell as a number that is not negative; `None` if it is empty.
     pub fn optional_number(&self, column: usize) -> Result<Option<f64>, TableError> {
         match self.text(column) {

@@ -4,7 +4,7 @@ pub mod admin;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::replay::{name_of, packing, scaling, tenant};
+use crate::replay::{launch, name_of, packing, scaling, tenant};
 
 fn text_table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
@@ -102,4 +102,22 @@ pub fn tenant(scores: &[tenant::Score]) -> String {
         ]
     };
     table(header, scores.iter().map(row))
+}
+
+/// One row for each policy of a launch replay.
+pub fn launch(scores: &[launch::Score]) -> String {
+    let row = |score: &launch::Score| {
+        let [mean, p99] = [score.mean_wait, score.p99_wait].map(|seconds| format!("{seconds:.2} s"));
+        [name_of(score.policy), mean, p99, format!("{:.0} GB", score.gigabytes), figure(score.faster_than_stock)]
+    };
+    table(["POLICY", "MEAN WAIT", "P99 WAIT", "PULLED", "TIMES FASTER THAN STOCK"], scores.iter().map(row))
+}
+
+/// One row for each predictor of pull times.
+pub fn pulls(scores: &[launch::pulls::Score]) -> String {
+    let row = |score: &launch::pulls::Score| {
+        let [error, mase] = [score.mean_error, score.mase].map(|it| it.map_or("-".to_owned(), |it| format!("{it:.3}")));
+        [score.predictor.to_owned(), score.pulls.to_string(), error, mase]
+    };
+    table(["PREDICTOR", "PULLS", "MEAN ERROR, S", "MASE"], scores.iter().map(row))
 }

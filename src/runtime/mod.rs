@@ -39,6 +39,8 @@ use crate::webhook::registration::{self, Credentials};
 pub struct Settings {
     /// The engine's settings.
     pub engine: engine::Settings,
+    /// How launch time decides.
+    pub launch_method: engine::launch::Method,
     /// How targets are scaled.
     pub scaling: target::Settings,
     /// Where clusters share tenants, if this one does.
@@ -81,6 +83,7 @@ pub async fn run(config: kube::Config, settings: Settings) -> anyhow::Result<()>
         Engine::new(settings.engine, clock.now()),
     );
     let cluster = Arc::new(Cluster::new(client.clone(), setup, Metrics::new()?, clock, engine));
+    cluster.state().engine.launches.method = settings.launch_method;
     let (extender, targets) = (Extender::new(cluster.clone()), Targets::new(cluster.clone(), settings.scaling)?);
     let (peers, credentials) = (Peers::new(cluster.clone()), Arc::new(Credentials::default()));
 

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
+
 use crate::cluster::Cluster;
 use crate::cluster::checkpoint::{LoadError, Models, Store, Stored};
 use crate::controllers::target::Targets;
+use crate::engine::launch::Lessons;
 use crate::engine::tenancy::Appetites;
 use crate::engine::{Accounts, Snapshot};
 use crate::telemetry::Metrics;
@@ -13,12 +16,13 @@ use crate::telemetry::Metrics;
 const RETRY: Duration = Duration::from_secs(2);
 const SAVE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The stores of usage history, scaling models, credits and what tenants' pods want.
+/// The stores of usage history, scaling models, credits, what tenants' pods want, and launch times.
 pub struct Persistence {
     history: Store<Snapshot>,
     models: Store<Models>,
     credits: Store<Accounts>,
     appetites: Store<Appetites>,
+    lessons: Store<Lessons>,
 }
 
 impl Persistence {
@@ -27,6 +31,7 @@ impl Persistence {
             history: Store::new(client.clone(), namespace),
             models: Store::new(client.clone(), namespace),
             credits: Store::new(client.clone(), namespace),
+            lessons: Store::new(client.clone(), namespace),
             appetites: Store::new(client.clone(), namespace),
         }
     }
@@ -47,6 +52,9 @@ impl Persistence {
         }
         let appetites = recall(&mut self.appetites, &cluster.metrics).await?.unwrap_or_default();
         cluster.state().tenants.all.values_mut().for_each(|tenant| tenant.pool.recall(&appetites));
+        if let Some(lessons) = recall(&mut self.lessons, &cluster.metrics).await? {
+            cluster.state().engine.recall_lessons(lessons);
+        }
         targets.start_from(recall(&mut self.models, &cluster.metrics).await?.unwrap_or_else(|| targets.models()));
         Ok(())
     }
@@ -60,7 +68,9 @@ impl Persistence {
         let models = targets.models();
         let accounts = cluster.state().engine.accounts();
         let appetites = cluster.state().tenants.appetites();
+        let lessons = cluster.state().engine.lessons();
         tokio::join!(
+            OptionFuture::from(lessons.map(|lessons| save(&mut self.lessons, lessons, cluster))),
             save_any(&mut self.appetites, appetites, cluster),
             save(&mut self.history, snapshot, cluster),
             save_any(&mut self.models, models, cluster),

@@ -13,6 +13,7 @@ use subtle::ConstantTimeEq;
 
 use super::mqtt::Broker;
 use super::prometheus::Prometheus;
+use super::registry::Registry;
 use super::security::{Tls, read_secret};
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -25,6 +26,7 @@ const SHORTEST_TOKEN: usize = 16;
 pub struct Catalogue {
     prometheus: BTreeMap<String, Prometheus>,
     mqtt: BTreeMap<String, Broker>,
+    registries: BTreeMap<String, Registry>,
     /// Where triggers are posted, if anywhere.
     pub push: Option<PushEndpoint>,
 }
@@ -99,6 +101,9 @@ impl Catalogue {
         for (name, broker) in &catalogue.mqtt {
             broker.options("check").with_context(|| format!("mqtt.{name}"))?;
         }
+        for (host, registry) in &catalogue.registries {
+            registry.check(host).with_context(|| format!("registries.{host}"))?;
+        }
         if let Some(push) = &catalogue.push {
             push.tls().context("push")?;
             for (name, sender) in &push.senders {
@@ -108,14 +113,22 @@ impl Catalogue {
         Ok(catalogue)
     }
 
-    /// Tries every server and broker. Gives each one's name, and what is wrong with it.
+    /// Tries every server, broker and registry. Gives each one's name, and what is wrong with it.
     pub async fn check(&self) -> BTreeMap<String, Option<String>> {
         let servers =
             self.prometheus.iter().map(|(name, it)| (format!("prometheus.{name}"), it.ping(CHECK_TIMEOUT).boxed()));
         let brokers = self.mqtt.iter().map(|(name, it)| (format!("mqtt.{name}"), it.ping(CHECK_TIMEOUT).boxed()));
-        let checks =
-            servers.chain(brokers).map(async |(name, ping)| (name, ping.await.err().map(|error| error.to_string())));
+        let registries = self.registries().map(|(host, it)| (format!("registries.{host}"), it.ping(host).boxed()));
+        let checks = servers
+            .chain(brokers)
+            .chain(registries)
+            .map(async |(name, ping)| (name, ping.await.err().map(|error| error.to_string())));
         futures::future::join_all(checks.collect::<Vec<_>>()).await.into_iter().collect()
+    }
+
+    /// The registries, by the hosts that images name.
+    pub fn registries(&self) -> impl Iterator<Item = (&str, &Registry)> {
+        self.registries.iter().map(|(host, registry)| (host.as_str(), registry))
     }
 
     /// A Prometheus server that a namespace may query.

@@ -6,6 +6,7 @@ pub mod message;
 pub mod mqtt;
 pub mod probe;
 pub mod prometheus;
+pub mod registry;
 mod security;
 
 pub use catalogue::{Catalogue, PushEndpoint, Sender};

@@ -13,6 +13,7 @@ use prometheus::{
 pub use tenants::{ClusterFigures, TenantFigures};
 use tracing_subscriber::EnvFilter;
 
+use crate::engine::launch::Launched;
 use crate::engine::{CreditReport, Engine, NodeReport};
 
 /// Sends logs to standard error, at the level that `RUST_LOG` sets or else from `info` up.
@@ -33,6 +34,9 @@ pub struct Metrics {
     pub binds: IntCounterVec,
     /// Kubelet scrapes, by `outcome`.
     pub scrapes: IntCounterVec,
+    /// Manifests that were asked for, by `outcome`.
+    pub manifests: IntCounterVec,
+    launches: HistogramVec,
     /// Checkpoints, by `outcome`.
     pub checkpoints: IntCounterVec,
     /// Changes to a workload's replicas or an HPA's minimum, by `outcome`.
@@ -81,6 +85,8 @@ impl Metrics {
         let calls =
             HistogramOpts::from(named("call_duration_seconds", "Time to answer the scheduler or the API server."))
                 .buckets(prometheus::exponential_buckets(0.000_25, 4.0, 8)?);
+        let launches = HistogramOpts::from(named("launch_seconds", "From placing a pod to having its containers."))
+            .buckets(prometheus::exponential_buckets(0.5, 2.0, 11)?);
         let troubled = named("troubled_scaling_targets", "Scaling targets for which a condition is false.");
         let nudges = named("nudges_total", "Waiting pods sent back to the scheduler.");
         let gauge = |name, help| registered(&registry, IntGauge::with_opts(named(name, help))?);
@@ -89,6 +95,8 @@ impl Metrics {
             admissions: by_outcome("admissions_total", "Pods seen by the webhook, without dry runs.")?,
             binds: by_outcome("binds_total", "Bind calls.")?,
             scrapes: by_outcome("kubelet_scrapes_total", "Readings of a kubelet.")?,
+            manifests: by_outcome("manifests_total", "Images whose manifests were asked for.")?,
+            launches: registered(&registry, HistogramVec::new(launches, &["figure"])?)?,
             checkpoints: by_outcome("checkpoints_total", "Checkpoints written or read.")?,
             scalings: by_outcome("scalings_total", "Changes to a workload's replicas or an HPA's minimum.")?,
             trigger_messages: by_outcome("trigger_messages_total", "Messages to triggers.")?,
@@ -117,6 +125,13 @@ impl Metrics {
         })
     }
 
+    /// Counts a launch as it was predicted, as it was, and by the difference.
+    pub fn note_launch(&self, Launched { predicted, actual }: Launched) {
+        for (figure, seconds) in [("predicted", predicted), ("actual", actual), ("error", (predicted - actual).abs())] {
+            self.launches.with_label_values(&[figure]).observe(seconds.into());
+        }
+    }
+
     /// Clears the gauges that only a leader keeps current.
     pub fn forget_leading(&self) {
         self.tenants.lock().clear();
@@ -141,7 +156,7 @@ impl Metrics {
 pub struct EngineFigures {
     nodes: Vec<NodeReport>,
     credits: BTreeMap<String, CreditReport>,
-    gauges: [(&'static str, &'static str, f64); 5],
+    gauges: [(&'static str, &'static str, f64); 8],
     counters: [(&'static str, &'static str, u64); 2],
 }
 
@@ -149,10 +164,14 @@ impl EngineFigures {
     /// Reads the engine.
     pub fn of(engine: &mut Engine) -> Self {
         let (weights, slots) = (engine.weights(), engine.slot_counts());
+        let (speed, mase) = (engine.launches.trainer().speed(), engine.launches.trainer().mase());
         Self {
             nodes: engine.node_reports(),
             credits: engine.credit_reports(),
             gauges: [
+                ("pull_overhead_seconds", "The learned time of a pull that fetches nothing.", speed.overhead.into()),
+                ("pull_bytes_per_second", "Its learned speed beyond that.", 1e6 / f64::from(speed.per_megabyte)),
+                ("pull_mase", "The scaled error of those two on the latest pulls.", mase.map_or(f64::NAN, f64::from)),
                 (
                     "reservations",
                     "Pods that hold room but are not known to be bound.",

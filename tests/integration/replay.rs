@@ -13,7 +13,7 @@ const DAY: usize = 288;
 const NODE: Millicores = Millicores(16_000);
 
 fn play(trace: &Trace, policy: Policy) -> (Decisions, Score) {
-    replay(trace, Settings { policy, node_cpu: NODE, risk: Risk::DEFAULT, ratio: 2.0 }, || ())
+    replay(trace, Settings { policy, node_cpu: NODE, risk: Risk::DEFAULT, ratio: 2.0, image_bytes: None }, || ())
 }
 
 #[test]

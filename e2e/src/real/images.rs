@@ -35,6 +35,14 @@ async fn push(plane: &ControlPlane, root: &str, name: &str, configuration: &[&st
     shell(plane, PUSH, &[&[root, &format!("{REGISTRY}/{name}")], configuration].concat()).await.map(drop)
 }
 
+pub async fn push_layer(plane: &ControlPlane, base: &str, name: &str, bytes: usize) -> anyhow::Result<()> {
+    let script = r#"head -c "$3" /dev/urandom >filler && tar -cf layer.tar filler
+        crane append --insecure --base "$1" --new_layer layer.tar --new_tag "$2""#;
+    shell(plane, script, &[&format!("{REGISTRY}/{base}"), &format!("{REGISTRY}/{name}"), &bytes.to_string()])
+        .await
+        .map(drop)
+}
+
 pub async fn push_all(plane: &ControlPlane) -> anyhow::Result<()> {
     shell(plane, ROOTS, &[]).await?;
     let version = plane.client.apiserver_version().await?.git_version;

@@ -9,11 +9,16 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 pub use node::{Certificate, RealNode};
 
-use crate::{ControlPlane, Process, eventually, in_repository};
+use crate::{ControlPlane, Link, Process, eventually, in_repository};
 
 /// The control plane's end of the bridge.
 const HOST: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 77, 0, 1));
-const REGISTRY: &str = "10.77.0.1:5000";
+/// Where the registry listens.
+pub const REGISTRY: &str = "10.77.0.1:5000";
+/// The host under which nodes reach it through [`RealCluster::open_slow_link`].
+pub const SLOW_REGISTRY: &str = "slow.test";
+const SLOW_LINK: &str = "10.77.0.1:5001";
+const SLOW_BYTES_PER_SECOND: f64 = 2e6;
 
 fn tools() -> anyhow::Result<PathBuf> {
     in_repository(".tools/nodes").canonicalize().context("run `make e2e`")
@@ -69,6 +74,16 @@ impl RealCluster {
             Ok(())
         };
         eventually(90, ready).await.with_context(|| self.nodes.first().map(RealNode::log).unwrap_or_default())
+    }
+
+    /// Pushes an image that is another with one more layer, of random bytes.
+    pub async fn push_layer(&self, base: &str, name: &str, bytes: usize) -> anyhow::Result<()> {
+        images::push_layer(&self.plane, base, name, bytes).await
+    }
+
+    /// Opens a link to the registry that carries two megabytes a second on each connection, until it is dropped.
+    pub async fn open_slow_link(&self) -> anyhow::Result<Link> {
+        Link::open(SLOW_LINK.parse()?, REGISTRY.parse()?, SLOW_BYTES_PER_SECOND).await
     }
 
     /// Cuts the power to the nodes and the control plane at once, and then restores it.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{HOST, REGISTRY, tools};
+use super::{HOST, REGISTRY, SLOW_LINK, SLOW_REGISTRY, tools};
 use crate::{ControlPlane, Process, in_repository};
 
 /// The registries that the chart and the examples name. The cluster's own answers for all of them.
@@ -60,10 +60,10 @@ impl RealNode {
             // These would be set for the whole machine.
             "oomScoreAdj": 0, "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
         });
-        let mirror = |registry| {
+        let mirror = |registry, server| {
             (
                 format!("registries/{registry}/hosts.toml"),
-                format!("server = \"http://{REGISTRY}\"\n[host.\"http://{REGISTRY}\"]\n"),
+                format!("server = \"http://{server}\"\n[host.\"http://{server}\"]\n"),
             )
         };
         let files = [
@@ -74,7 +74,9 @@ impl RealNode {
             ),
             ("kube-proxy.json".to_owned(), proxy.to_string()),
         ];
-        for (path, contents) in files.into_iter().chain(MIRRORED.map(mirror)) {
+        for (path, contents) in
+            files.into_iter().chain(MIRRORED.map(|it| mirror(it, REGISTRY))).chain([mirror(SLOW_REGISTRY, SLOW_LINK)])
+        {
             let path = folder.join(path);
             std::fs::create_dir_all(path.parent().unwrap_or(&folder))?;
             std::fs::write(path, contents)?;

@@ -47,7 +47,8 @@ impl Fleet {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fleet_shrinks_to_what_the_replay_predicts_and_stays_there() -> Result<()> {
     let trace = Trace::synthetic(3, 36, DAYS);
-    let settings = Settings { policy: Policy::Plimsoll, node_cpu: SIZES[2], risk: Risk::DEFAULT, ratio: 1.0 };
+    let settings =
+        Settings { policy: Policy::Plimsoll, node_cpu: SIZES[2], risk: Risk::DEFAULT, ratio: 1.0, image_bytes: None };
     let predicted = 6.0 * packing::replay(&trace, settings, || {}).1.nodes;
     let mut services: BTreeMap<String, (TracedPod, usize)> = BTreeMap::new();
     for pod in trace.pods.iter().filter(|pod| pod.steps.contains(&(trace.usage.len() / 2))) {

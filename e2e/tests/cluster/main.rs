@@ -11,6 +11,7 @@ mod doctor;
 mod fleet;
 mod holds;
 mod lab;
+mod launch;
 mod leadership;
 mod placement;
 mod resizing;

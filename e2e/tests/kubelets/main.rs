@@ -4,6 +4,7 @@ mod availability;
 mod cgroups;
 mod default_scheduler;
 mod installing;
+mod launching;
 mod leaving;
 mod racing;
 mod resizing;

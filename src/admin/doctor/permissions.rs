@@ -14,7 +14,7 @@ use crate::cluster::promptly;
 type Rule = (&'static str, &'static str, &'static str, Option<&'static str>);
 
 const EVERYWHERE: &[Rule] = &[
-    ("", "pods nodes namespaces limitranges resourcequotas", "list watch", None),
+    ("", "pods nodes events namespaces limitranges resourcequotas", "list watch", None),
     ("", "nodes/metrics", "get", None),
     ("apps", "replicasets deployments statefulsets", "list watch", None),
     ("batch", "jobs", "list watch", None),

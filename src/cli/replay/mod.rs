@@ -1,5 +1,6 @@
 //! `plimsoll replay`.
 
+mod launch;
 mod outputs;
 mod packing;
 mod scaling;
@@ -17,6 +18,10 @@ pub enum Replay {
     Scaling(scaling::Scaling),
     /// Share bought CPU among a trace's pods, and measure the demand that is met
     Tenant(tenant::Tenant),
+    /// Place a trace's pods, and measure how long they wait for their images
+    Launch(launch::Launch),
+    /// Predict each of some image pulls from the earlier ones, and measure the error
+    Pulls(launch::Pulls),
 }
 
 impl Replay {
@@ -25,13 +30,17 @@ impl Replay {
             Self::Packing(packing) => packing.run(),
             Self::Scaling(scaling) => scaling.run(),
             Self::Tenant(tenant) => tenant.run(),
+            Self::Launch(launch) => launch.run(),
+            Self::Pulls(pulls) => pulls.run(),
         }
     }
 }
 
-/// The files of a trace in the packing format.
+/// The files that a trace's folder may have.
 fn files_in(trace: &Path) -> Vec<PathBuf> {
-    ["cpu.csv", "cpu.csv.gz", "pods.csv", "pods.csv.gz", "capacity"].map(|name| trace.join(name)).into()
+    ["cpu.csv", "cpu.csv.gz", "pods.csv", "pods.csv.gz", "layers.csv", "layers.csv.gz", "capacity"]
+        .map(|name| trace.join(name))
+        .into()
 }
 
 /// A bar that says that the input is being read, until it is given a length.

@@ -26,6 +26,9 @@ pub struct Packing {
     /// How many times over the fixed-ratio policy sells a node
     #[arg(long, default_value = "2", value_parser = ratio, allow_negative_numbers = true)]
     ratio: f32,
+    /// Give each workload an image of this many megabytes, so that launch time counts too
+    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    image_mb: Option<u32>,
     /// Print a line of JSON for each policy, not a table
     #[arg(long)]
     json: bool,
@@ -60,7 +63,13 @@ impl Packing {
         let mut scores = Vec::new();
         for &policy in &self.policy {
             bar.set_message(name_of(policy));
-            let settings = Settings { policy, node_cpu: self.node_cpu, risk: self.risk, ratio: self.ratio };
+            let settings = Settings {
+                policy,
+                node_cpu: self.node_cpu,
+                risk: self.risk,
+                ratio: self.ratio,
+                image_bytes: self.image_mb.map(|it| 1_000_000 * u64::from(it)),
+            };
             let (decisions, score) = packing::replay(&trace, settings, || bar.inc(1));
             write_to(self.decisions.as_deref(), |out| decisions.write_nodes(&trace, out))?;
             write_to(self.requests.as_deref(), |out| decisions.write_requests(&trace, out))?;

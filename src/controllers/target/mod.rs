@@ -40,7 +40,7 @@ pub struct Settings {
     /// How often each is read.
     pub pace: Pace,
     /// What they may read.
-    pub sources: Catalogue,
+    pub sources: Arc<Catalogue>,
     /// How often each kubelet is read.
     pub scrape_interval: Duration,
     /// How long a pod's usage counts as fresh.
@@ -84,7 +84,7 @@ impl Targets {
     }
 
     /// The sources that the administrator has named.
-    pub fn sources(&self) -> &Catalogue {
+    pub fn sources(&self) -> &Arc<Catalogue> {
         &self.settings.sources
     }
 

@@ -72,6 +72,10 @@ impl<'a> Reader<'a> {
             .scaler
             .lock()
             .observe_launches(replicas.iter().flatten().filter_map(|pod| Some((pod.created, pod.first_ready?))));
+        let newest = replicas.iter().flatten().max_by_key(|replica| replica.created);
+        if let Some(wait) = newest.map(|it| targets.cluster.state().engine.launches.wait_of_a_replica(it.id, now)) {
+            session.scaler.lock().expect_pulling(wait);
+        }
         self.steps += 1;
 
         let load = async {

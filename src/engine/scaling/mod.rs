@@ -30,6 +30,8 @@ pub struct Scaler {
     read_at: Timestamp,
     /// Jingle's latest allocation.
     allocation: Option<u32>,
+    /// How long the next replica is expected to wait for its images.
+    pulling: Duration,
 }
 
 impl Scaler {
@@ -43,6 +45,7 @@ impl Scaler {
             reading: None,
             read_at: Timestamp::default(),
             allocation: None,
+            pulling: Duration::ZERO,
         }
     }
 
@@ -55,6 +58,11 @@ impl Scaler {
     /// Takes in when each ready replica was created and became ready.
     pub fn observe_launches(&mut self, replicas: impl IntoIterator<Item = (Timestamp, Timestamp)>) {
         self.learned.launches.observe(replicas);
+    }
+
+    /// Takes in how long the next replica is expected to wait for its images.
+    pub fn expect_pulling(&mut self, wait: Duration) {
+        self.pulling = wait;
     }
 
     /// Takes in a trigger's report. Returns whether anyone arrived, which calls for a decision at once.
@@ -134,7 +142,7 @@ impl Scaler {
 
     /// A replica that is asked for now serves from the step after it is ready.
     fn horizon_steps(&self) -> u32 {
-        self.terms.pace.covering(self.learned.launches.lead()).min(LONGEST_HORIZON - 1) + 1
+        self.terms.pace.covering(self.learned.launches.lead(self.pulling)).min(LONGEST_HORIZON - 1) + 1
     }
 
     /// How far ahead the forecast looks.

@@ -32,10 +32,11 @@ impl Launches {
         self.times.drain(..self.times.len().saturating_sub(REMEMBERED));
     }
 
-    /// The time within which nine launches in ten finish.
-    pub fn lead(&self) -> Duration {
+    /// The time within which nine launches in ten finish, or a quick one with the `pulling` that is now expected.
+    pub fn lead(&self, pulling: Duration) -> Duration {
         let mut times = Vec::from(self.times.clone());
         times.sort_unstable();
-        times.get(times.len() * 9 / 10).copied().unwrap_or(UNMEASURED)
+        let within = |tenths: usize| times.get(times.len() * tenths / 10).copied();
+        within(9).unwrap_or(UNMEASURED).max(within(1).unwrap_or_default() + pulling)
     }
 }

@@ -55,6 +55,8 @@ pub struct Settings {
     pub risk: Risk,
     /// How many times over [`Policy::FixedRatio`] sells a node.
     pub ratio: f32,
+    /// The size of an image for each workload, which then stays on every node that it has run on.
+    pub image_bytes: Option<u64>,
 }
 
 /// A policy at work. Pods are numbered in order of arrival, and nodes in order of creation.

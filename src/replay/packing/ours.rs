@@ -1,13 +1,17 @@
 //! The operator's engine as a replay policy, called as the webhook, the extender and the scraper call it.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
+use rustc_hash::FxBuildHasher;
 use slotmap::SecondaryMap;
 
 use super::{Arrival, Placer, Settings, timescale};
-use crate::engine::{self, ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId, WorkloadKey, WorkloadKind};
+use crate::engine::launch::{Fetch, Need, Needs};
+use crate::engine::{self, Aim, ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId, WorkloadKey, WorkloadKind};
+use crate::policy::launch::ImageName;
+use crate::policy::packing::Model;
 use crate::policy::packing::containers::{ClassSize, Container, Cpu, LimitRanges, PodCpu};
-use crate::policy::packing::{Model, scores};
 use crate::units::{Millicores, Timestamp};
 
 /// Every pod is in one class, which keeps each pod's own size.
@@ -21,6 +25,7 @@ pub(super) struct Ours {
     pods: Vec<PodId>,
     pod_numbers: SecondaryMap<PodId, usize>,
     samples: Vec<(PodId, f32)>,
+    image_bytes: Option<u64>,
 }
 
 impl Ours {
@@ -37,6 +42,16 @@ impl Ours {
             pods: Vec::new(),
             pod_numbers: SecondaryMap::new(),
             samples: Vec::new(),
+            image_bytes: settings.image_bytes,
+        }
+    }
+
+    fn needs(&self, pod: &PodFacts, fetch: Fetch) -> Needs {
+        let name =
+            self.image_bytes.and_then(|_| ImageName::parse(&format!("{:x}", FxBuildHasher.hash_one(pod.owner()))));
+        Needs {
+            images: Vec::from_iter(name.map(|name| Need { name, is_always_pulled: false, fetch })),
+            ..Needs::default()
         }
     }
 }
@@ -87,13 +102,20 @@ impl Placer for Ours {
         if accepted.is_empty() {
             self.engine.note_crowding(&ids(candidates));
         }
-        let scores = scores(&self.engine.prioritize(&facts, &ids(&accepted)));
+        let (needs, aim) = (self.needs(&facts, Fetch::Pending), Aim::Packing { may_grow_to: None });
+        let scores = self.engine.prioritize(&facts, &needs, aim, &ids(&accepted));
         accepted.into_iter().zip(scores).max_by_key(|(_, score)| *score).map(|(node, _)| node)
     }
 
     fn place(&mut self, pod: usize, node: usize) {
         if let Some(facts) = self.engine.pod_facts(self.pods[pod]).cloned() {
-            self.engine.set_pod(&pod.to_string(), facts, Some(&node.to_string()));
+            // A pull is over within a step.
+            let (needs, now) = (self.needs(&facts, Fetch::Done), self.engine.now());
+            let id = self.engine.set_pod(&pod.to_string(), facts, Some(&node.to_string()));
+            for (need, bytes) in needs.images.iter().zip(self.image_bytes) {
+                self.engine.launches.note_lacking(self.nodes[node], &need.name, bytes, now);
+                self.engine.set_needs(id, &needs);
+            }
         }
     }
 

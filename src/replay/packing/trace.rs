@@ -89,10 +89,7 @@ impl Trace {
         let (mut pods, mut names) = (Vec::new(), FxHashSet::default());
         while table.next_row()? {
             let refuse = |column, cause: &str| Err(table.cell_error(column, cause));
-            if let Some(empty) = [name, workload].into_iter().find(|column| table.text(*column).is_empty()) {
-                return refuse(empty, "is empty");
-            }
-            if !names.insert(table.text(name).to_owned()) {
+            if !names.insert(table.filled(name)?.to_owned()) {
                 return refuse(name, "names an earlier pod too");
             }
             if pods.len() == MOST_PODS {
@@ -103,7 +100,7 @@ impl Trace {
             };
             let arrival = Arrival {
                 name: table.text(name).to_owned(),
-                workload: table.text(workload).to_owned(),
+                workload: table.filled(workload)?.to_owned(),
                 request: millicores(&table, request)?,
                 limit: millicores(&table, limit)?,
                 shares: match shares.filter(|column| !table.text(*column).is_empty()) {

@@ -2,6 +2,7 @@
 
 use super::Policy;
 use crate::policy::tenancy::Shares;
+use crate::replay::quantile;
 use crate::units::Millicores;
 
 /// A policy's figures. One is `None` where there was nothing to measure.
@@ -75,16 +76,12 @@ impl Tally {
     pub fn score(self, policy: Policy) -> Score {
         let share = |part: f64, whole: f64| (whole > 0.0).then(|| part / whole);
         // The millicore on each side makes a pod that wanted nothing count as content.
-        let mut fairness: Vec<f64> =
-            self.pods.iter().flatten().map(|it| (it.owed_met + 1.0) / (it.owed + 1.0)).collect();
-        fairness.sort_by(f64::total_cmp);
-        let rank = 0.05 * fairness.len().saturating_sub(1) as f64;
-        let neighbours = fairness.get(rank as usize).zip(fairness.get(rank.ceil() as usize));
+        let fairness = self.pods.iter().flatten().map(|it| (it.owed_met + 1.0) / (it.owed + 1.0)).collect();
         Score {
             policy,
             demand_met: share(self.met, self.possible),
             static_demand_met: share(self.static_met, self.possible),
-            owed_met_p5: neighbours.map(|(low, high)| low + (high - low) * rank.fract()),
+            owed_met_p5: quantile(fairness, 0.05),
             resizes_per_pod_step: share(self.resizes, self.chances_to_resize),
             waited: share(self.waits, self.pod_steps),
         }

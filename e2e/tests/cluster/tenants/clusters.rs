@@ -4,27 +4,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_e2e::{ControlPlane, in_repository};
+use plimsoll_e2e::{ControlPlane, Link, in_repository};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 
 use super::{HighWater, member};
 use crate::lab::{FAST, Lab};
-
-/// Passes connections on until it is dropped, which cuts them all.
-async fn link(from: SocketAddr, to: SocketAddr) -> Result<JoinSet<()>> {
-    let (listener, mut link) = (TcpListener::bind(from).await?, JoinSet::new());
-    link.spawn(async move {
-        let mut connections = JoinSet::new();
-        while let Ok((mut near, _)) = listener.accept().await {
-            connections.spawn(async move {
-                tokio::io::copy_bidirectional(&mut near, &mut TcpStream::connect(to).await?).await
-            });
-        }
-    });
-    Ok(link)
-}
 
 /// Makes a cluster a member as the manual says, by way of an address. Returns its operator's flags, and the hub's address.
 async fn enrol(hub: &ControlPlane, name: &str, by_way_of: SocketAddr) -> Result<(String, SocketAddr)> {
@@ -45,6 +29,7 @@ async fn capacity_follows_demand_across_clusters_and_the_total_holds_through_fau
     let ways = [hub.free_address()?, hub.free_address()?];
     let ((east_flags, server), (west_flags, _)) =
         (enrol(&hub, "east", ways[0]).await?, enrol(&hub, "west", ways[1]).await?);
+    let link = |from, to| Link::open(from, to, f64::INFINITY);
     let (_east_link, west_link) = (link(ways[0], server).await?, link(ways[1], server).await?);
     let most = HighWater::of(&[&east, &west]);
     let spec = json!({"cpu": {"reservation": "2", "limit": "4"}, "memory": {"reservation": "4Gi"}, "clusters": ["east", "west"]});

@@ -73,8 +73,13 @@ mod tests {
 
     #[test]
     fn koordinator_adds_85_percent_of_the_limit_and_stops_at_65() {
-        let settings =
-            Settings { policy: Policy::Koordinator, node_cpu: Millicores(10_000), risk: Risk::DEFAULT, ratio: 1.0 };
+        let settings = Settings {
+            policy: Policy::Koordinator,
+            node_cpu: Millicores(10_000),
+            risk: Risk::DEFAULT,
+            ratio: 1.0,
+            image_bytes: None,
+        };
         let at = |usage: f32| {
             cost(settings, &Node { pods: Vec::new(), recent: [usage].into() }, [].iter(), &pod(100, 2000, None))
         };

@@ -1,0 +1,103 @@
+//! The one score that the scheduler gets, from 1 to 10: launch time beside packing, or beside spreading.
+
+/// For a packed pod, one step of the packing score is worth this many seconds.
+const SECONDS_PER_STEP: f32 = 5.0;
+/// Packing gives this or more to the nodes that stay in use.
+const IN_USE: u8 = 8;
+/// Launch time takes such a node no lower, so that it stays well ahead of those that should drain.
+const LEAST_IN_USE: f32 = 5.0;
+/// What each pod of the same workload on a node costs, in seconds.
+const PER_SIBLING: f32 = 0.5;
+/// What each other pod does. A new image is worth most where there is room for the replicas that will follow it.
+const PER_POD: f32 = 0.01;
+const PER_POD_IF_PULLING: f32 = 0.35;
+
+/// A node that has passed the filter.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Offer {
+    /// The seconds until the pod's images are there.
+    pub pulling: f32,
+    /// The seconds that starting it then takes.
+    pub starting: f32,
+    /// The replicas of the same release that it has.
+    pub replicas: u32,
+    /// The same, with those of the workload's other releases.
+    pub siblings: u32,
+    /// All of its pods.
+    pub pods: u32,
+}
+
+/// Each node's launch time, but a node that has over half of the release's `replicas` counts as the slowest.
+fn times(nodes: &[Offer], replicas: u32) -> impl Iterator<Item = f32> {
+    let time = |node: &Offer| node.pulling + node.starting;
+    let slowest = nodes.iter().map(time).fold(0.0, f32::max);
+    nodes.iter().map(move |node| if 2 * node.replicas > replicas { slowest } else { time(node) })
+}
+
+fn least(costs: impl Iterator<Item = f32>) -> f32 {
+    costs.fold(f32::INFINITY, f32::min)
+}
+
+/// Reorders the nodes that packing keeps in use. Launch time keeps no other from draining.
+pub fn beside_packing(packing: &[u8], nodes: &[Offer], replicas: u32) -> Vec<u8> {
+    let cost = |(score, time): (&u8, f32)| (*score >= IN_USE).then(|| f32::from(10 - score) + time / SECONDS_PER_STEP);
+    let costs: Vec<_> = packing.iter().zip(times(nodes, replicas)).map(cost).collect();
+    let best = least(costs.iter().flatten().copied());
+    // Only the best get 10, so that no tie is left to chance.
+    let score =
+        |cost: f32| if cost == best { 10 } else { (10.0 - (cost - best).round()).clamp(LEAST_IN_USE, 9.0) as u8 };
+    costs.iter().zip(packing).map(|(cost, packing)| cost.map_or(*packing, score)).collect()
+}
+
+/// For a pod that is not packed: the soonest start, and otherwise the fewest replicas and pods.
+pub fn beside_spreading(nodes: &[Offer], replicas: u32) -> Vec<u8> {
+    let cost = |(node, time): (&Offer, f32)| {
+        let per_pod = if node.pulling > 0.0 { PER_POD_IF_PULLING } else { PER_POD };
+        time + PER_SIBLING * node.siblings as f32 + per_pod * node.pods as f32
+    };
+    by_delay(&nodes.iter().zip(times(nodes, replicas)).map(cost).collect::<Vec<_>>())
+}
+
+/// As OABF has it: the soonest start alone. The fewest pods settle a tie.
+pub fn by_time_alone(nodes: &[Offer]) -> Vec<u8> {
+    by_delay(&nodes.iter().map(|node| node.pulling + node.starting + 1e-3 * node.pods as f32).collect::<Vec<_>>())
+}
+
+/// 10 for the least cost in seconds, and about one and a half less for each doubling of the delay beyond it.
+fn by_delay(costs: &[f32]) -> Vec<u8> {
+    let best = least(costs.iter().copied());
+    let score =
+        |cost: &f32| if *cost == best { 10 } else { (9.5 - 1.5 * libm::log2f(1.0 + cost - best)).max(1.0) as u8 };
+    costs.iter().map(score).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn nodes<const N: usize>(figures: [(f32, u32); N]) -> [Offer; N] {
+        figures.map(|(pulling, siblings)| Offer { pulling, starting: 1.0, replicas: siblings, siblings, pods: siblings })
+    }
+
+    #[test]
+    fn launch_time_reorders_only_the_nodes_in_use() {
+        let packing = [10, 9, 8, 2, 1];
+        assert_eq!(beside_packing(&packing, &nodes([(30.0, 0); 5]), 0), packing);
+        assert_eq!(
+            beside_packing(&packing, &nodes([(4.0, 0), (0.0, 0), (4.0, 0), (0.0, 0), (0.0, 0)]), 0),
+            [10, 9, 8, 2, 1]
+        );
+        assert_eq!(
+            beside_packing(&packing, &nodes([(90.0, 0), (20.0, 0), (0.0, 0), (90.0, 0), (0.0, 0)]), 0),
+            [5, 7, 10, 2, 1]
+        );
+    }
+
+    #[test]
+    fn an_image_draws_no_replica_to_a_node_that_has_most_of_them() {
+        assert_eq!(beside_spreading(&nodes([(0.0, 0), (60.0, 0)]), 0), [10, 1]);
+        assert_eq!(beside_spreading(&nodes([(0.0, 1), (60.0, 0)]), 1), [9, 10]);
+        assert_eq!(beside_spreading(&nodes([(0.0, 1), (0.0, 2), (60.0, 0)]), 3), [10, 1, 1]);
+        assert_eq!(beside_packing(&[9, 10], &nodes([(0.0, 1), (60.0, 0)]), 1), [9, 10]);
+    }
+}
