@@ -1369,7 +1369,6 @@ spec:
             nullable: true
             properties:
               clusters:
-                default: []
                 description: >-
                   The same for each cluster that shares the tenant, as its record in the hub has
                   it.
@@ -1383,44 +1382,46 @@ spec:
                       description: Its totals.
                       properties:
                         allocated:
-                          default: 0.0
                           description: By the pods' limits.
                           format: double
                           type: number
                         reserved:
-                          default: 0.0
                           description: By their parts of the reservation.
                           format: double
                           type: number
                         used:
-                          default: 0.0
                           description: By their usage.
                           format: double
                           type: number
+                      required:
+                      - allocated
+                      - reserved
+                      - used
                       type: object
                     cpu:
                       description: Its pods' CPU.
                       properties:
                         allocated:
-                          default: ""
                           description: Their limits or, in Observe mode, the limits that they would have.
                           type: string
                         demanded:
-                          default: ""
                           description: What the pods need. For a throttled pod that is an estimate.
                           type: string
                         reserved:
-                          default: ""
                           description: Their parts of the reservation.
                           type: string
                         unmet:
-                          default: ""
                           description: What they need beyond their limits.
                           type: string
                         used:
-                          default: ""
                           description: What they use.
                           type: string
+                      required:
+                      - allocated
+                      - demanded
+                      - reserved
+                      - unmet
+                      - used
                       type: object
                     name:
                       description: Its name.
@@ -1440,7 +1441,6 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               conditions:
-                default: []
                 description: Ready, Exclusive, WithinCapacity, UsageFresh and, with clusters, InTouch.
                 items:
                   description: >-
@@ -1492,69 +1492,58 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               coreHours:
-                default:
-                  allocated: 0.0
-                  reserved: 0.0
-                  used: 0.0
                 description: The totals since the tenant was made.
                 properties:
                   allocated:
-                    default: 0.0
                     description: By the pods' limits.
                     format: double
                     type: number
                   reserved:
-                    default: 0.0
                     description: By their parts of the reservation.
                     format: double
                     type: number
                   used:
-                    default: 0.0
                     description: By their usage.
                     format: double
                     type: number
+                required:
+                - allocated
+                - reserved
+                - used
                 type: object
               cpu:
-                default:
-                  allocated: ""
-                  demanded: ""
-                  reserved: ""
-                  unmet: ""
-                  used: ""
                 description: Their CPU.
                 properties:
                   allocated:
-                    default: ""
                     description: Their limits or, in Observe mode, the limits that they would have.
                     type: string
                   demanded:
-                    default: ""
                     description: What the pods need. For a throttled pod that is an estimate.
                     type: string
                   reserved:
-                    default: ""
                     description: Their parts of the reservation.
                     type: string
                   unmet:
-                    default: ""
                     description: What they need beyond their limits.
                     type: string
                   used:
-                    default: ""
                     description: What they use.
                     type: string
+                required:
+                - allocated
+                - demanded
+                - reserved
+                - unmet
+                - used
                 type: object
               fixedPods:
-                default: 0
                 description: Those that cannot be resized at present. They count at their own size.
                 format: int64
                 type: integer
               memory:
-                default: ""
                 description: The memory that they request.
                 type: string
               namespaces:
-                default: []
                 description: The same for each namespace that the tenant has or had, up to 1,000.
                 items:
                   description: One namespace.
@@ -1563,44 +1552,46 @@ spec:
                       description: Its totals.
                       properties:
                         allocated:
-                          default: 0.0
                           description: By the pods' limits.
                           format: double
                           type: number
                         reserved:
-                          default: 0.0
                           description: By their parts of the reservation.
                           format: double
                           type: number
                         used:
-                          default: 0.0
                           description: By their usage.
                           format: double
                           type: number
+                      required:
+                      - allocated
+                      - reserved
+                      - used
                       type: object
                     cpu:
                       description: Its pods' CPU.
                       properties:
                         allocated:
-                          default: ""
                           description: Their limits or, in Observe mode, the limits that they would have.
                           type: string
                         demanded:
-                          default: ""
                           description: What the pods need. For a throttled pod that is an estimate.
                           type: string
                         reserved:
-                          default: ""
                           description: Their parts of the reservation.
                           type: string
                         unmet:
-                          default: ""
                           description: What they need beyond their limits.
                           type: string
                         used:
-                          default: ""
                           description: What they use.
                           type: string
+                      required:
+                      - allocated
+                      - demanded
+                      - reserved
+                      - unmet
+                      - used
                       type: object
                     name:
                       description: Its name.
@@ -1615,15 +1606,23 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               pods:
-                default: 0
                 description: The pods on nodes.
                 format: int64
                 type: integer
               waitingPods:
-                default: 0
                 description: The pods that are held back.
                 format: int64
                 type: integer
+            required:
+            - clusters
+            - conditions
+            - coreHours
+            - cpu
+            - fixedPods
+            - memory
+            - namespaces
+            - pods
+            - waitingPods
             type: object
         required:
         - spec
@@ -1699,20 +1698,21 @@ spec:
                 description: Their totals over time.
                 properties:
                   allocated:
-                    default: 0.0
                     description: By the pods' limits.
                     format: double
                     type: number
                   reserved:
-                    default: 0.0
                     description: By their parts of the reservation.
                     format: double
                     type: number
                   used:
-                    default: 0.0
                     description: By their usage.
                     format: double
                     type: number
+                required:
+                - allocated
+                - reserved
+                - used
                 type: object
               figures:
                 description: The millicores that they demand, are allocated, have reserved, use and lack.

@@ -36,10 +36,10 @@ async fn follow(cluster: &Cluster, host: &str, registry: &Registry) {
             Err(Failure::OfRegistry(..)) => "Failed",
         };
         cluster.metrics.manifests.with_label_values(&[outcome]).inc();
-        match manifest {
-            // The same image is asked for again after a pause.
-            Err(failure @ Failure::OfRegistry(..)) => tracing::warn!(host, "the registry {failure}"),
-            manifest => cluster.state().engine.launches.set_manifest(&name, manifest.ok(), cluster.clock.now()),
+        if let Err(failure @ Failure::OfRegistry(..)) = &manifest {
+            tracing::warn!(host, "the registry {failure}");
         }
+        // The image may be the cause, so after any failure the others have their turns first.
+        cluster.state().engine.launches.set_manifest(&name, manifest.ok(), cluster.clock.now());
     }
 }

@@ -59,6 +59,8 @@ enum Watch<'a> {
     Optional,
     /// Only the objects that this field selector selects.
     Selected(&'a str),
+    /// The same, but nothing waits for their first list.
+    Aside(&'a str),
     /// It is listed afresh whenever [`Cluster::catch_up_on_pods`] asks.
     Relisted,
 }
@@ -147,7 +149,6 @@ pub async fn run(cluster: Arc<Cluster>) {
             },
         )
         .boxed(),
-        follow(cluster, Api::all(cluster.client.clone()), Watch::Selected(images::PULL_EVENTS), note_pull).boxed(),
         follow_all(cluster, set_owner::<ReplicaSet>),
         follow_all(cluster, set_owner::<Deployment>),
         follow_all(cluster, set_owner::<StatefulSet>),
@@ -161,7 +162,8 @@ pub async fn run(cluster: Arc<Cluster>) {
         let pods = Api::all(cluster.client.clone());
         follow(cluster, pods, Watch::Relisted, |state, key, pod| set_pod(cluster, state, &key, pod)).await;
     };
-    tokio::join!(join_all(others), pods);
+    let pulls = follow(cluster, Api::all(cluster.client.clone()), Watch::Aside(images::PULL_EVENTS), note_pull);
+    tokio::join!(join_all(others), pods, pulls);
 }
 
 fn without_managed_fields(mut target: ScalingTarget) -> Arc<ScalingTarget> {
@@ -246,8 +248,10 @@ where
         apply(&mut cluster.state(), Key { namespace, name, uid }, object);
     };
     let name_of = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
-    let (resource, mut listed, mut retry) = (api.resource_url().to_owned(), false, FIRST_RETRY);
-    let field_selector = if let Watch::Selected(fields) = watch { Some(fields.to_owned()) } else { None };
+    let (resource, mut listed, mut retry) =
+        (api.resource_url().to_owned(), matches!(watch, Watch::Aside(_)), FIRST_RETRY);
+    let field_selector =
+        if let Watch::Selected(fields) | Watch::Aside(fields) = watch { Some(fields.to_owned()) } else { None };
     let config = watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS);
     let start = || watcher::watcher(api.clone(), config.clone()).boxed();
     let (mut events, mut progress, mut relist) = (start(), cluster.pod_watch.subscribe(), 0);

@@ -112,7 +112,8 @@ metadata:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/version: "0.1.0"
 rules:
-- {apiGroups: [""], resources: [pods, nodes, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
+# The Events are those of image pulls.
+- {apiGroups: [""], resources: [pods, nodes, events, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}

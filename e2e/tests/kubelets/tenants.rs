@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_e2e::Certificate;
+use plimsoll::units::Millicores;
+use plimsoll_e2e::{Certificate, eventually};
 use serde_json::json;
 
 use crate::cgroups::{WORK, cores_over, read, set_busy, shell};
@@ -41,7 +42,11 @@ async fn an_idle_pod_s_cpu_goes_to_a_busy_one_and_returns_when_it_wakes() -> Res
     tokio::try_join!(set_busy(&site, "owner"), set_busy(&site, "borrower"))?;
     let are_even = |owner: f64, borrower: f64| owner.min(borrower) > 0.47;
     await_limits(&site, 90, are_even).await?;
-    site.await_output("kubectl get tenant acme -o jsonpath=[{.status.cpu.used}", "[9").await?;
+    eventually(120, async || {
+        let used: Millicores = site.run("kubectl get tenant acme -o jsonpath={.status.cpu.used}").await?.parse()?;
+        (used.0 > 850).then_some(()).context("both are not yet seen to be busy")
+    })
+    .await?;
 
     shell(&site, "owner", "rm /busy").await?;
     let lent = await_limits(&site, 60, |_, borrower| borrower > 0.85).await?;

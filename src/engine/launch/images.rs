@@ -1,5 +1,6 @@
 //! What is known of each image and repository, and which manifests are worth asking for.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -77,6 +78,11 @@ pub(super) struct Image {
 }
 
 impl Image {
+    /// Whether this is only the digest under which a node lists an image that has a tag too.
+    pub fn is_alias(&self) -> bool {
+        self.name.is_digest() && !self.is_named
+    }
+
     pub fn layers(&self, platform: &str) -> Option<&[Layer]> {
         self.manifest
             .0
@@ -218,15 +224,14 @@ impl Launches {
     /// The image of a registry whose manifest is most needed. None is until a pod has asked for a node.
     pub fn next_manifest(&self, host: &str, now: Timestamp) -> Option<ImageName> {
         let is_due = |image: &&Image| match image.fetched {
-            // A node lists each image by its digest too.
-            None => image.is_named || !image.name.is_digest(),
+            None => !image.is_alias(),
             Some(_) if image.name.is_digest() && !image.manifest.0.is_empty() => false,
             Some(fetched) if image.manifest.0.is_empty() && image.seen > fetched => now.since(fetched) > TRUSTED_FOR,
             Some(fetched) => image.wanted > Some(fetched + TRUSTED_FOR),
         };
         let all = self.images.all.values().filter(|_| self.images.is_any_wanted && self.method == Method::Plimsoll);
         let due = all.filter(is_due).filter(|image| image.name.host_and_path().0 == host);
-        due.max_by_key(|image| (image.wanted, image.fetched.is_none(), image.is_named, image.seen))
+        due.max_by_key(|image| (Reverse(image.fetched), image.wanted, image.is_named, image.seen))
             .map(|it| it.name.clone())
     }
 

@@ -1,6 +1,7 @@
 //! What finished pulls and launches teach, and the part of that which outlives a restart.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,10 @@ const STARTING_CHANCE: f64 = 2.0;
 const NOTICEABLE: f32 = 2.0;
 /// A launch that took longer waited for a volume or a Secret.
 const LONGEST_STARTING: f32 = 30.0;
+
+/// Anyone can write an Event. No image has a size beyond these, and no pull takes longer than the last.
+const PLAUSIBLE_BYTES: RangeInclusive<u64> = 1000..=200_000_000_000;
+const LONGEST_PULL: f32 = 7200.0;
 
 /// A pull, as its Event tells of it.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,7 +89,9 @@ impl Launches {
         let Some((image, node)) = self.images.id_of(&pulled.name).and_then(|image| Some((image, names(image)?))) else {
             return;
         };
-        self.images.with_size(&pulled.name, pulled.bytes, now);
+        if self.images.size_of(image).is_none() && PLAUSIBLE_BYTES.contains(&pulled.bytes) {
+            self.images.with_size(&pulled.name, pulled.bytes, now);
+        }
         let Some(site) = self.sites.get_mut(node) else { return };
         site.note_present(image, now);
         let Some(held) = site.held.iter_mut().find(|it| it.image == image && it.presence == Presence::Arrived) else {
@@ -97,12 +104,17 @@ impl Launches {
 
         let (site, speed) = (&self.sites[node], self.trainer.speed());
         let wanted = self.wanted(image, &site.platform, &mut Vec::new());
-        if wanted.size == 0.0 || pulled.seconds <= 0.0 {
+        if wanted.size == 0.0 || !(1e-3..LONGEST_PULL).contains(&pulled.seconds) {
             return;
         }
         let bytes = wanted.missing(site.held.iter().filter(|held| held.presence != Presence::Pulling));
         let (usual, seconds) =
             (speed.seconds(bytes.unwrap_or(wanted.changed)) * wanted.factor, pulled.seconds / site.habits.slowness());
+        // The node may have had the image unlisted, and then only asked whether it was current.
+        let is_always_pulled = self.pods[pod].images.iter().any(|it| it.0 == image && it.1);
+        if is_always_pulled && pulled.seconds < (3.0 * speed.overhead).min(usual / 3.0) {
+            return;
+        }
         // An image's first pull cannot tell a slow image from a slow node.
         if !self.images.all[image].samples.is_empty() {
             self.sites[node]
@@ -116,7 +128,7 @@ impl Launches {
         match (bytes, self.images.repositories.get_mut(pulled.name.repository())) {
             (Some(bytes), _) => self.trainer.add(bytes, seconds),
             (None, Some(repository)) => {
-                let share = (seconds - speed.overhead) / (speed.seconds(wanted.size) - speed.overhead);
+                let share = (seconds - speed.overhead) / (speed.seconds(wanted.size) - speed.overhead).max(1e-3);
                 repository.changed.add(share.clamp(0.01, 1.0).into(), SAMPLES_PER_IMAGE as f64);
             }
             (None, None) => {}

@@ -101,7 +101,9 @@ enum Presence {
 struct Held {
     image: ImageId,
     presence: Presence,
+    /// When anything last showed it, and when a pod last did.
     seen: Timestamp,
+    used: Timestamp,
 }
 
 #[derive(Debug, Default)]
@@ -126,8 +128,13 @@ impl Site {
                 self.queue.finish(image, now);
             }
             Some(held) => held.seen = now,
-            None => self.held.push(Held { image, presence: Presence::Settled, seen: now }),
+            None => self.held.push(Held { image, presence: Presence::Settled, seen: now, used: now }),
         }
+    }
+
+    fn note_used(&mut self, image: ImageId, now: Timestamp) {
+        self.note_present(image, now);
+        self.held.iter_mut().filter(|held| held.image == image).for_each(|held| held.used = now);
     }
 
     fn abandon(&mut self, image: ImageId, now: Timestamp) {
@@ -175,20 +182,26 @@ impl Launches {
         let present: FxHashSet<ImageId> = names.map(|(name, bytes)| self.images.with_size(name, bytes, now)).collect();
         let Some(site) = self.sites.entry(node).map(|site| site.or_default()) else { return };
         platform.clone_into(&mut site.platform);
+        // Its Event has been lost.
+        let is_unreported = |held: &&mut Held| held.presence == Presence::Arrived && now.since(held.seen) > LISTING_LAG;
+        site.held.iter_mut().filter(is_unreported).for_each(|held| held.presence = Presence::Settled);
         present.iter().for_each(|image| site.note_present(*image, now));
         let in_use = site.pods.iter().filter_map(|pod| self.pods.get(*pod)).flat_map(|pod| &pod.images);
         let in_use: FxHashSet<ImageId> = in_use.map(|(image, ..)| *image).collect();
-        site.held.iter_mut().filter(|held| in_use.contains(&held.image)).for_each(|held| held.seen = now);
+        site.held
+            .iter_mut()
+            .filter(|held| in_use.contains(&held.image))
+            .for_each(|held| (held.seen, held.used) = (now, now));
 
         let smallest = listed.iter().map(|(_, bytes)| *bytes).min();
         let would_be_listed = |held: &Held| {
             smallest.is_some_and(|smallest| listed.len() < LISTED || self.images.size_of(held.image) > Some(smallest))
         };
         let is_idle = |held: &Held| held.presence != Presence::Pulling && now.since(held.seen) > LISTING_LAG;
-        // Garbage is collected oldest first, and a small image is not shown to have gone.
+        // Garbage is collected by least recent use, and a small image is not shown to have gone.
         let collected =
-            site.held.iter().filter(|held| is_idle(held) && would_be_listed(held)).map(|held| held.seen).max();
-        site.held.retain(|held| !is_idle(held) || (Some(held.seen) > collected && now.since(held.seen) < UNLISTED_FOR));
+            site.held.iter().filter(|held| is_idle(held) && would_be_listed(held)).map(|held| held.used).max();
+        site.held.retain(|held| !is_idle(held) || (Some(held.used) > collected && now.since(held.seen) < UNLISTED_FOR));
     }
 
     /// Takes in that a node lacks an image of this size.
@@ -267,7 +280,7 @@ impl Launches {
             match site.presence(*image) {
                 Some(Presence::Pulling) if !site.pods.iter().any(uses) => site.abandon(*image, now),
                 Some(Presence::Pulling) | None => {}
-                Some(_) => site.note_present(*image, now),
+                Some(_) => site.note_used(*image, now),
             }
         }
     }
@@ -280,10 +293,10 @@ impl Launches {
             let seconds = (fetch == Fetch::Pending && is_missing).then(|| self.pull_seconds(image, node));
             let Some(site) = self.sites.get_mut(node) else { return };
             match (fetch, seconds) {
-                (Fetch::Done, _) => site.note_present(image, now),
+                (Fetch::Done, _) => site.note_used(image, now),
                 (Fetch::Failed, _) => site.abandon(image, now),
                 (_, Some(seconds)) => {
-                    site.held.push(Held { image, presence: Presence::Pulling, seen: now });
+                    site.held.push(Held { image, presence: Presence::Pulling, seen: now, used: now });
                     site.queue.push(image, seconds, now);
                 }
                 _ => {}

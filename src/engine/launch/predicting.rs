@@ -7,7 +7,7 @@ use slotmap::SecondaryMap;
 use super::images::{ImageId, Layer};
 use super::{Fetch, Held, Launches, Method, Needs, Site};
 use crate::engine::{NodeId, PodId};
-use crate::policy::launch::scoring::{Offer, beside_packing, beside_spreading, by_time_alone};
+use crate::policy::launch::scoring::{Offer, Placed, beside_packing, beside_spreading, by_time_alone};
 use crate::units::Timestamp;
 
 /// Before any pull has shown how much of a repository changes between releases.
@@ -94,7 +94,9 @@ impl Launches {
         let mut overlaps = SecondaryMap::<ImageId, Overlap>::new();
         let mut mark =
             |image, mark: &dyn Fn(&mut Overlap)| overlaps.entry(image).into_iter().for_each(|it| mark(it.or_default()));
-        let is_opaque = |kin: &ImageId| known.is_none() || images.all[*kin].layers(platform).is_none();
+        let is_opaque = |kin: &ImageId| {
+            known.is_none() || !images.all[*kin].is_alias() && images.all[*kin].layers(platform).is_none()
+        };
         let kin = images.kin_of(id).filter(|_| self.method == Method::Plimsoll).filter(is_opaque);
         kin.for_each(|kin| mark(kin, &|it| it.is_kin = true));
         let (again, layers): (Vec<_>, Vec<_>) =
@@ -116,7 +118,7 @@ impl Launches {
             layers: layers.iter().map(|layer| layer.bytes as f32).collect(),
             overlaps,
             changed,
-            factor: ratios(id).or_else(|| images.kin_of(id).find_map(ratios)).unwrap_or(1.0),
+            factor: ratios(id).or_else(|| images.kin_of(id).find_map(ratios)).map_or(1.0, |it| it.clamp(0.05, 20.0)),
         }
     }
 
@@ -160,7 +162,8 @@ impl Launches {
             offers.push(Offer {
                 pulling,
                 starting: site.habits.starting(usual),
-                pods: site.pods.len() as u32, ..Offer::default()
+                pods: site.pods.len() as u32,
+                ..Offer::default()
             });
         }
         offers
@@ -182,12 +185,14 @@ impl Launches {
         let mut offers = self.offers_for(pod.needs, nodes, now);
         let [of_workload, of_release] = pod.needs.groups(pod.owner).map(|group| self.groups.get(&group));
         for (offer, node) in offers.iter_mut().zip(nodes) {
-            [offer.siblings, offer.replicas] = [of_workload, of_release].map(|it| it.and_then(|it| it.get(node).copied()).unwrap_or(0));
+            [offer.siblings, offer.replicas] =
+                [of_workload, of_release].map(|it| it.and_then(|it| it.get(node).copied()).unwrap_or(0));
         }
-        let replicas = of_release.map_or(0, |placed| placed.values().sum());
+        let [siblings, replicas] = [of_workload, of_release].map(|it| it.map_or(0, |nodes| nodes.values().sum()));
+        let placed = Placed { replicas, siblings };
         match (packing, self.method) {
-            (Some(packing), _) => beside_packing(packing, &offers, replicas),
-            (None, Method::Plimsoll) => beside_spreading(&offers, replicas),
+            (Some(packing), _) => beside_packing(packing, &offers, placed),
+            (None, Method::Plimsoll) => beside_spreading(&offers, placed),
             (None, Method::Oabf) => by_time_alone(&offers),
         }
     }

@@ -2,6 +2,10 @@
 
 use crate::units::Timestamp;
 
+/// In seconds.
+const MOST_OVERDUE: f32 = 60.0;
+const GIVEN_UP_AFTER: f32 = 600.0;
+
 /// The pulls, oldest first, each with the seconds that it would still take alone.
 #[derive(Debug, Clone)]
 pub struct Queue<Image> {
@@ -28,9 +32,11 @@ impl<Image: Copy + PartialEq> Queue<Image> {
         })
     }
 
-    /// A pull that is overdue is taken to need half as long again as it has overrun.
+    /// A pull that is overdue is taken to need half as long again as it has overrun, within a bound. Its pod may
+    /// be waiting for something else, so in the end it counts for nothing.
     fn remaining(&self, now: Timestamp) -> impl Iterator<Item = (Image, f32)> + Clone {
-        self.owed(now).map(|(image, owed)| (image, owed.max(-owed / 2.0)))
+        let late = |overrun: f32| if overrun < GIVEN_UP_AFTER { (overrun / 2.0).min(MOST_OVERDUE) } else { 0.0 };
+        self.owed(now).map(move |(image, owed)| (image, owed.max(late(-owed))))
     }
 
     /// Adds a pull.
@@ -71,7 +77,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pulls_take_turns_or_share_and_an_overdue_one_looks_ever_longer() {
+    fn pulls_take_turns_or_share_and_an_overdue_one_looks_longer_for_a_time() {
         for (is_parallel, expected) in [(false, [8.0, 12.0, 14.0]), (true, [12.0, 6.0, 6.0])] {
             let mut queue = Queue { is_parallel, ..Queue::default() };
             queue.push('a', 10.0, Timestamp(0));
@@ -81,7 +87,7 @@ mod tests {
         }
         let mut queue = Queue::default();
         [('a', 10.0), ('b', 4.0)].into_iter().for_each(|(image, seconds)| queue.push(image, seconds, Timestamp(0)));
-        assert_eq!(queue.backlog(Timestamp(70_000)), 34.0);
+        assert_eq!([70, 500, 700].map(|second| queue.backlog(Timestamp(1000 * second))), [34.0, 64.0, 4.0]);
         queue.finish('a', Timestamp(70_000));
         assert_eq!([queue.wait_for('b', Timestamp(71_000)), queue.wait_for('a', Timestamp(71_000))], [3.0, 0.0]);
     }

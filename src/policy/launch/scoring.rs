@@ -8,6 +8,8 @@ const IN_USE: u8 = 8;
 const LEAST_IN_USE: f32 = 5.0;
 /// What each pod of the same workload on a node costs, in seconds.
 const PER_SIBLING: f32 = 0.5;
+/// What having most of a release does. It is more than a new release takes to pull where an old one is.
+const OF_MOST_REPLICAS: f32 = 5.0;
 /// What each other pod does. A new image is worth most where there is room for the replicas that will follow it.
 const PER_POD: f32 = 0.01;
 const PER_POD_IF_PULLING: f32 = 0.35;
@@ -27,11 +29,24 @@ pub struct Offer {
     pub pods: u32,
 }
 
-/// Each node's launch time, but a node that has over half of the release's `replicas` counts as the slowest.
-fn times(nodes: &[Offer], replicas: u32) -> impl Iterator<Item = f32> {
-    let time = |node: &Offer| node.pulling + node.starting;
-    let slowest = nodes.iter().map(time).fold(0.0, f32::max);
-    nodes.iter().map(move |node| if 2 * node.replicas > replicas { slowest } else { time(node) })
+/// How many pods a release has on all nodes, and its workload.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Placed {
+    /// Of the release.
+    pub replicas: u32,
+    /// Of the workload.
+    pub siblings: u32,
+}
+
+/// Each node's cost. One that has over half of the release costs more, and if it has over half of the workload too, as
+/// much as the worst. In a rollout the old pods are still spread, so there a cold pull is not worth it.
+fn costs(nodes: &[Offer], placed: Placed, cost: impl Fn(&Offer) -> f32) -> impl Iterator<Item = f32> {
+    let worst = nodes.iter().map(&cost).fold(0.0, f32::max);
+    nodes.iter().map(move |node| match (2 * node.replicas > placed.replicas, 2 * node.siblings > placed.siblings) {
+        (true, true) => worst,
+        (true, false) => worst.min(cost(node) + OF_MOST_REPLICAS),
+        (false, _) => cost(node),
+    })
 }
 
 fn least(costs: impl Iterator<Item = f32>) -> f32 {
@@ -39,9 +54,10 @@ fn least(costs: impl Iterator<Item = f32>) -> f32 {
 }
 
 /// Reorders the nodes that packing keeps in use. Launch time keeps no other from draining.
-pub fn beside_packing(packing: &[u8], nodes: &[Offer], replicas: u32) -> Vec<u8> {
+pub fn beside_packing(packing: &[u8], nodes: &[Offer], placed: Placed) -> Vec<u8> {
     let cost = |(score, time): (&u8, f32)| (*score >= IN_USE).then(|| f32::from(10 - score) + time / SECONDS_PER_STEP);
-    let costs: Vec<_> = packing.iter().zip(times(nodes, replicas)).map(cost).collect();
+    let costs: Vec<_> =
+        packing.iter().zip(costs(nodes, placed, |node| node.pulling + node.starting)).map(cost).collect();
     let best = least(costs.iter().flatten().copied());
     // Only the best get 10, so that no tie is left to chance.
     let score =
@@ -50,12 +66,14 @@ pub fn beside_packing(packing: &[u8], nodes: &[Offer], replicas: u32) -> Vec<u8>
 }
 
 /// For a pod that is not packed: the soonest start, and otherwise the fewest replicas and pods.
-pub fn beside_spreading(nodes: &[Offer], replicas: u32) -> Vec<u8> {
-    let cost = |(node, time): (&Offer, f32)| {
+pub fn beside_spreading(nodes: &[Offer], placed: Placed) -> Vec<u8> {
+    let cost = |node: &Offer| {
         let per_pod = if node.pulling > 0.0 { PER_POD_IF_PULLING } else { PER_POD };
-        time + PER_SIBLING * node.siblings as f32 + per_pod * node.pods as f32
+        node.pulling + node.starting + per_pod * node.pods as f32
     };
-    by_delay(&nodes.iter().zip(times(nodes, replicas)).map(cost).collect::<Vec<_>>())
+    let with_siblings =
+        nodes.iter().zip(costs(nodes, placed, cost)).map(|(node, cost)| cost + PER_SIBLING * node.siblings as f32);
+    by_delay(&with_siblings.collect::<Vec<_>>())
 }
 
 /// As OABF has it: the soonest start alone. The fewest pods settle a tie.
@@ -76,28 +94,43 @@ mod tests {
     use super::*;
 
     fn nodes<const N: usize>(figures: [(f32, u32); N]) -> [Offer; N] {
-        figures.map(|(pulling, siblings)| Offer { pulling, starting: 1.0, replicas: siblings, siblings, pods: siblings })
+        figures.map(|(pulling, siblings)| Offer { pulling, starting: 1.0, replicas: siblings, siblings, pods: 30 })
+    }
+
+    fn placed(replicas: u32) -> Placed {
+        Placed { replicas, siblings: replicas }
     }
 
     #[test]
     fn launch_time_reorders_only_the_nodes_in_use() {
         let packing = [10, 9, 8, 2, 1];
-        assert_eq!(beside_packing(&packing, &nodes([(30.0, 0); 5]), 0), packing);
+        assert_eq!(beside_packing(&packing, &nodes([(30.0, 0); 5]), placed(0)), packing);
         assert_eq!(
-            beside_packing(&packing, &nodes([(4.0, 0), (0.0, 0), (4.0, 0), (0.0, 0), (0.0, 0)]), 0),
+            beside_packing(&packing, &nodes([(4.0, 0), (0.0, 0), (4.0, 0), (0.0, 0), (0.0, 0)]), placed(0)),
             [10, 9, 8, 2, 1]
         );
         assert_eq!(
-            beside_packing(&packing, &nodes([(90.0, 0), (20.0, 0), (0.0, 0), (90.0, 0), (0.0, 0)]), 0),
+            beside_packing(&packing, &nodes([(90.0, 0), (20.0, 0), (0.0, 0), (90.0, 0), (0.0, 0)]), placed(0)),
             [5, 7, 10, 2, 1]
         );
     }
 
     #[test]
     fn an_image_draws_no_replica_to_a_node_that_has_most_of_them() {
-        assert_eq!(beside_spreading(&nodes([(0.0, 0), (60.0, 0)]), 0), [10, 1]);
-        assert_eq!(beside_spreading(&nodes([(0.0, 1), (60.0, 0)]), 1), [9, 10]);
-        assert_eq!(beside_spreading(&nodes([(0.0, 1), (0.0, 2), (60.0, 0)]), 3), [10, 1, 1]);
-        assert_eq!(beside_packing(&[9, 10], &nodes([(0.0, 1), (60.0, 0)]), 1), [9, 10]);
+        assert_eq!(beside_spreading(&nodes([(0.0, 0), (60.0, 0)]), placed(0)), [10, 1]);
+        assert_eq!(beside_spreading(&nodes([(0.0, 1), (60.0, 0)]), placed(1)), [8, 10]);
+        assert_eq!(beside_spreading(&nodes([(0.0, 1), (0.0, 2), (60.0, 0)]), placed(3)), [10, 1, 1]);
+        assert_eq!(beside_packing(&[9, 10], &nodes([(0.0, 1), (60.0, 0)]), placed(1)), [9, 10]);
+    }
+
+    #[test]
+    fn in_a_rollout_the_next_replica_goes_to_another_node_only_if_that_is_warm() {
+        let scores = |pulling| {
+            beside_spreading(
+                &nodes([(0.0, 1), (pulling, 0)]).map(|it| Offer { pods: 1, ..it }),
+                Placed { replicas: 1, siblings: 4 },
+            )
+        };
+        assert_eq!([scores(2.0), scores(60.0)], [[8, 10], [10, 1]]);
     }
 }

@@ -9,7 +9,7 @@ const REMEMBERED: usize = 200;
 const PULLS_PER_SEARCH: usize = 10;
 /// The search ends at this error, or after this many rounds.
 const GOOD_ENOUGH: f32 = 0.01;
-const MOST_ROUNDS: usize = 20;
+const MOST_ROUNDS: usize = 40;
 /// Below this, a coefficient could not find its way up again within those rounds.
 const LEAST_COEFFICIENT: f32 = 1e-4;
 
@@ -51,8 +51,9 @@ fn search(from: f32, error: impl Fn(f32) -> f32) -> f32 {
     let step = libm::exp10f(libm::floorf(libm::log10f(from) + 1e-4) - 1.0);
     let rounded = (from / step / 10.0).round() * 10.0;
     let tried = (-9..=9).map(|offset| ((rounded + offset as f32) * step).max(LEAST_COEFFICIENT));
-    let with_errors = std::iter::once(from).chain(tried).map(|value| (error(value), value));
-    with_errors.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(from, |(_, value)| value)
+    let (least, best) = tried.map(|value| (error(value), value)).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    // Rounding must not move a coefficient about which the pulls say nothing.
+    if least < 0.999 * error(from) { best } else { from }
 }
 
 /// The latest pulls, and the speed that fits them.
@@ -96,11 +97,19 @@ impl Trainer {
             let pairs = self.pulls.iter().map(|(bytes, seconds)| (speed.seconds(*bytes), *seconds));
             mase(pairs.clone()).unwrap_or_else(|| pairs.map(|(predicted, actual)| (predicted - actual).abs()).sum())
         };
-        let mut speed = self.speed;
+        let sum = |power| self.pulls.iter().map(|(bytes, _)| (bytes / 1e6).powi(power)).sum::<f32>();
+        let (mut speed, typical_megabytes) = (self.speed, (sum(2) / sum(1).max(1e-3)).max(1e-3));
         for _ in 0..MOST_ROUNDS {
             let earlier = speed;
             speed.per_megabyte = search(speed.per_megabyte, |per_megabyte| error(Speed { per_megabyte, ..speed }));
-            speed.overhead = search(speed.overhead, |overhead| error(Speed { overhead, ..speed }));
+            // Pulls of one size cannot tell the two apart. So the overhead comes second, and leaves such a pull's time as it is.
+            if speed == earlier {
+                let with = |overhead: f32| {
+                    let per_megabyte = earlier.per_megabyte + (earlier.overhead - overhead) / typical_megabytes;
+                    Speed { overhead, per_megabyte: per_megabyte.max(LEAST_COEFFICIENT) }
+                };
+                speed = with(search(speed.overhead, |overhead| error(with(overhead))));
+            }
             if speed == earlier || error(speed) < GOOD_ENOUGH {
                 break;
             }
@@ -122,7 +131,7 @@ mod tests {
             tried.borrow_mut().push((value * 1000.0).round() as u32);
             (value - 0.0331).abs()
         });
-        assert_eq!(tried.borrow()[1..], (21..=39).collect::<Vec<_>>());
+        assert_eq!(tried.borrow()[..19], (21..=39).collect::<Vec<_>>());
         assert!((best - 0.033).abs() < 1e-6);
     }
 
@@ -137,6 +146,17 @@ mod tests {
             let off = [1e7, 5e8].map(|bytes| (trainer.speed().seconds(bytes) / truth.seconds(bytes) - 1.0).abs());
             assert!(off[0] < 0.1 && off[1] < 0.05, "{:?} for {truth:?}", trainer.speed());
         }
+    }
+
+    #[test]
+    fn slow_pulls_of_one_size_are_put_down_to_speed() {
+        let mut trainer = Trainer::default();
+        [8.4, 8.6, 8.5, 8.3].into_iter().for_each(|seconds| trainer.add(17e6, seconds));
+        assert!(
+            trainer.speed().overhead < 1.0 && (trainer.speed().seconds(17e6) - 8.45).abs() < 0.2,
+            "{:?}",
+            trainer.speed()
+        );
     }
 
     #[test]

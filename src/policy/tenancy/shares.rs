@@ -25,7 +25,15 @@ impl FromStr for Shares {
             "high" => Ok(Self(2000)),
             "normal" => Ok(Self::default()),
             "low" => Ok(Self(500)),
-            number => number.parse().ok().filter(|it| (1..=1_000_000).contains(it)).map(Self).ok_or(SharesError),
+            // A spreadsheet may write a whole number with a point.
+            number => number
+                .strip_suffix(".0")
+                .unwrap_or(number)
+                .parse()
+                .ok()
+                .filter(|it| (1..=1_000_000).contains(it))
+                .map(Self)
+                .ok_or(SharesError),
         }
     }
 }

@@ -32,6 +32,8 @@ const BURST: Duration = Duration::from_secs(180);
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Registries take manifests of up to this size.
 const MOST_BYTES: usize = 4 << 20;
+/// One refusal may be a private or mistyped image. This many on end are the registry's.
+const MOST_REFUSALS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
@@ -54,7 +56,9 @@ struct Pace {
     paid_off: Option<Instant>,
     /// How long it is left alone after a failure, and since when.
     pause: Option<(Duration, Instant)>,
-    /// What was wrong with the last manifest.
+    /// How many images on end it has refused.
+    refusals: u32,
+    /// Why it is left alone.
     trouble: Option<String>,
 }
 
@@ -108,14 +112,15 @@ impl Registry {
         let is_host =
             ImageName::parse(&format!("{host}/a/b")).is_some_and(|name| name.host_and_path() == (host, "a/b"));
         ensure!(is_host, "the key must be a host as images name it, such as ghcr.io or registry:5000");
-        self.session(host)?.with_login(self.session(host)?.client.get("http://check"))?.build()?;
+        let session = self.session(host)?;
+        session.with_login(session.client.get(session.base.clone()))?.build()?;
         Ok(())
     }
 
-    /// Whether it answers and accepts the login, and gave the last manifest that was asked for.
+    /// Whether it answers and accepts the login, and has been giving manifests.
     pub(super) async fn ping(&self, host: &str) -> anyhow::Result<()> {
-        let (trouble, is_paused) = (self.pace.lock().trouble.clone(), self.pause().is_some());
-        if !is_paused {
+        let trouble = self.pace.lock().trouble.clone();
+        if self.pause().is_none() {
             match self.session(host)?.get("", None).await {
                 // Without a login, many registries serve public images and still refuse this.
                 Err(Failure::OfImage(_)) if self.basic_auth.is_none() => {}
@@ -145,9 +150,12 @@ impl Registry {
 
     /// An image's layers on these platforms.
     pub async fn manifest(&self, name: &ImageName, platforms: &BTreeSet<String>) -> Result<Manifest, Failure> {
-        let outcome = self.fetch(name, platforms).await;
-        let mut pace = self.pace.lock();
-        pace.trouble = outcome.as_ref().err().filter(|it| **it != Failure::Missing).map(Failure::to_string);
+        let (outcome, mut pace) = (self.fetch(name, platforms).await, self.pace.lock());
+        pace.refusals = if matches!(outcome, Err(Failure::OfImage(_))) { pace.refusals + 1 } else { 0 };
+        let outcome =
+            outcome.map_err(|failure| if pace.refusals >= MOST_REFUSALS { of_registry(failure) } else { failure });
+        pace.trouble =
+            outcome.as_ref().err().filter(|it| matches!(it, Failure::OfRegistry(..))).map(Failure::to_string);
         let doubled = pace.pause.take().map_or(FIRST_PAUSE, |(pause, _)| 2 * pause);
         if let Err(Failure::OfRegistry(_, asked)) = &outcome {
             pace.pause = Some((

@@ -139,7 +139,7 @@ fn only_the_layers_that_a_node_lacks_on_its_own_platform_count() {
     assert_eq!(fleet.waits("app:2"), [0.8, 3.8, 7.1], "a release without a manifest is like the one before");
     assert_eq!(
         fleet.waits_of(&needs(&["python", "app:1"], Fetch::Pending)),
-        [1.0, 4.3, 7.6],
+        [0.8, 4.3, 7.6],
         "a shared layer is pulled once"
     );
     fleet.publish("app:2", &[("amd64", &[("new base", 100), ("two", 10)])]);
@@ -170,6 +170,8 @@ fn a_slow_node_is_learned_and_an_event_about_another_image_is_not() {
     let pod = fleet.place(0, "app-0", Fetch::Done);
     fleet.report(pod, "new", 1, [900; 2]);
     assert_eq!(fleet.waits("new"), waits);
+    fleet.pull(0, "forged", 1 << 40, 1 << 20);
+    assert_eq!(fleet.waits("new"), waits, "nor are figures that no pull has");
 }
 
 #[test]
@@ -254,17 +256,6 @@ fn manifests_are_asked_for_only_once_a_pod_has_asked_for_a_node_and_only_of_thei
 #[test]
 fn a_checkpoint_of_version_1_gives_the_waits_that_were_learned() {
     let mut fleet = Fleet::new();
-    if let Some(path) = std::env::var_os("WRITE") {
-        fleet.publish("app:1", &[("amd64", &[("base", 90), ("one", 10)])]);
-        [(0, 20), (1, 60)].into_iter().for_each(|(node, seconds)| fleet.pull(node, "app:1", 100, seconds));
-        let names = ["0", "1", "2"].map(str::to_owned);
-        std::fs::write(
-            path,
-            postcard::to_stdvec(&fleet.launches.lessons(names.iter().zip(fleet.nodes)).unwrap()).unwrap(),
-        )
-        .unwrap();
-        return;
-    }
     // An image of 90 and 10 MB took 20 s on the first node, and 60 s on the second.
     let lessons = plimsoll::cluster::checkpoint::unpack(include_bytes!("../fixtures/launches-1.gz")).unwrap();
     fleet.launches.recall(lessons, |name| Some(fleet.nodes[name.parse::<usize>().ok()?]), fleet.now);

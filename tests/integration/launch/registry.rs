@@ -64,6 +64,7 @@ async fn ask(
     password: &str,
     more: &str,
     image: &str,
+    times: usize,
 ) -> (Result<Manifest, Failure>, Duration, Option<String>) {
     let folder = folder(&[("password", password)]);
     let login = format!("basicAuth: {{username: me, passwordFile: '{}'}}", folder.path().join("password").display());
@@ -75,36 +76,40 @@ async fn ask(
     let catalogue = Catalogue::read(&folder.path().join("sources")).unwrap();
     let ((_, registry), platforms) =
         (catalogue.registries().next().unwrap(), BTreeSet::from(["linux/amd64", "linux/arm64"].map(str::to_owned)));
-    let outcome = registry.manifest(&ImageName::parse(&format!("ours.test/{image}")).unwrap(), &platforms).await;
+    let (name, mut outcome) = (ImageName::parse(&format!("ours.test/{image}")).unwrap(), Err(Failure::Missing));
+    for _ in 0..times {
+        outcome = registry.manifest(&name, &platforms).await;
+    }
     (outcome, registry.next_turn(), catalogue.check().await.remove("registries.ours.test").unwrap())
 }
 
 #[tokio::test]
 async fn an_index_gives_the_layers_of_the_nodes_platforms_at_the_stated_rate() {
     let (url, calls) = serve(String::new()).await;
-    let (outcome, wait, trouble) = ask(&url, "secret\n", "", "team/app:1").await;
+    let (outcome, wait, trouble) = ask(&url, "secret\n", "", "team/app:1", 1).await;
     assert_eq!(outcome, Ok(Manifest(vec![(Some("linux/arm64".to_owned()), vec![Layer::new("sha256:a", 7)])])));
     assert_eq!((wait, trouble), (Duration::ZERO, None));
     assert_eq!(calls.lock()[1], "/token?service=hub&scope=repository%3Ateam%2Fapp%3Apull");
-    assert!(ask(&url, "secret", "manifestsPerHour: 2", "team/app:1").await.1 > Duration::from_secs(3000));
-    assert_eq!(ask(&url, "secret", "", "typo").await, (Err(Failure::Missing), Duration::ZERO, None));
+    assert!(ask(&url, "secret", "manifestsPerHour: 2", "team/app:1", 1).await.1 > Duration::from_secs(3000));
+    assert_eq!(ask(&url, "secret", "", "typo", 5).await, (Err(Failure::Missing), Duration::ZERO, None));
 }
 
 #[tokio::test]
 async fn each_failure_is_named_and_no_other_server_is_ever_called() {
     let (elsewhere, stray_calls) = serve(String::new()).await;
     let (url, _) = serve(elsewhere).await;
-    for (password, image, cause, pause) in [
-        ("wrong", "team/app:1", "refuses the login", 0),
-        ("secret", "busy", "is limiting the rate", 120),
-        ("secret", "lure", "if you trust that, set it as tokenUrl", 5),
-        ("secret", "moved", "redirects, which is not followed", 5),
-        ("secret", "vast", "sent more than 4 MiB", 0),
-        ("secret", "page", "is no manifest", 0),
+    for (password, image, times, cause, pause) in [
+        ("wrong", "team/app:1", 3, "refuses the login", 5),
+        ("secret", "busy", 1, "is limiting the rate", 120),
+        ("secret", "lure", 1, "if you trust that, set it as tokenUrl", 5),
+        ("secret", "moved", 1, "redirects, which is not followed", 5),
+        ("secret", "vast", 3, "sent more than 4 MiB", 5),
+        ("secret", "page", 3, "is no manifest", 5),
     ] {
-        let (outcome, wait, trouble) = ask(&url, password, "", image).await;
+        let (outcome, wait, trouble) = ask(&url, password, "", image, times).await;
         assert!(outcome.is_err() && trouble.as_ref().is_some_and(|it| it.contains(cause)), "{image}: {trouble:?}");
         assert_eq!(wait.as_secs_f32().ceil() as u64, pause, "{image}");
     }
+    assert_eq!(ask(&url, "secret", "", "page", 2).await.2, None, "one bad image is not the registry's fault");
     assert_eq!(*stray_calls.lock(), [""; 0]);
 }

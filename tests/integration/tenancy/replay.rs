@@ -62,7 +62,7 @@ fn no_policy_passes_the_capacity_or_sees_the_future_or_the_demand_above_a_limit(
 
 const CPU: &str = "seconds,a,b\n0,100,3000\n300,100,3000\n600,,3000\n";
 const PODS: &str = "pod,workload,series,start,end,request,limit,shares\n\
-                    =a,a,a,0,900,100,,High\nb,b,b,0,900,100,,1000\nlate,b,b,300,900,2900,,\n";
+                    =a,a,a,0,900,100,,High\nb,b,b,0,900,100,,1000.0\nlate,b,b,300,900,2900,,\n";
 
 #[test]
 fn the_command_prints_its_figures_and_writes_its_decisions() {
