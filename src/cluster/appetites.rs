@@ -1,5 +1,7 @@
 //! Reading what a node's pods want, for their tenants.
 
+use std::time::{Duration, Instant};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::usage::TIMEOUT;
@@ -10,14 +12,27 @@ use crate::sources::kubelet::{Kubelets, Page, Throttling, Usage};
 /// Where throttling is not counted, a pod that uses this much of its limit is taken to be held back.
 const AT_ITS_LIMIT: f32 = 0.95;
 
+/// A kubelet renews its samples every 10 to 20 s, and a pod shows as idle only in the second one.
+const CLOSE_INTERVAL: Duration = Duration::from_secs(5);
+
 /// One node's reader.
 #[derive(Default)]
 pub(super) struct AppetiteReader {
     throttling: Throttling,
     has_failed: bool,
+    last_read: Option<Instant>,
 }
 
 impl AppetiteReader {
+    /// Whether to read before the node's turn, because a tenant there is short of CPU.
+    pub fn is_urgent(&self, cluster: &Cluster, node: &str) -> bool {
+        let state = cluster.state();
+        let is_contended =
+            |namespace: &String| state.tenants.enforcing(namespace).is_some_and(|it| it.pool.is_contended());
+        self.last_read.is_none_or(|at| at.elapsed() >= CLOSE_INTERVAL)
+            && limited_namespaces(&state, node).iter().any(is_contended)
+    }
+
     /// The larger page is fetched only from a node with pods whose limits a tenant sets. Otherwise `usage` serves.
     pub async fn read(
         &mut self,
@@ -26,6 +41,7 @@ impl AppetiteReader {
         (node, address): (&str, &str),
         usage: Option<Usage>,
     ) {
+        self.last_read = Some(Instant::now());
         let (mut readings, limited) = (FxHashMap::default(), limited_namespaces(&cluster.state(), node));
         let page =
             if limited.is_empty() { Ok(String::new()) } else { kubelets.fetch(address, Page::Cadvisor, TIMEOUT).await };

@@ -64,8 +64,10 @@ async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: 
         if is_due || needs_close_watch(&cluster, &node) {
             latest = read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.or(latest);
         }
-        if is_due {
+        if is_due || appetites.is_urgent(&cluster, &node) {
             appetites.read(&cluster, &kubelets, (&node, &address), latest.take()).await;
+        }
+        if is_due {
             due = (due + interval).max(Instant::now());
         }
     }

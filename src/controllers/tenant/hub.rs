@@ -1,4 +1,4 @@
-//! Reading all clusters' records in the hub, and writing this one's. `policy::tenancy::exchange` has the rules.
+//! Setting each shared tenant's budget from the hub's records, and writing this cluster's. `policy::tenancy::exchange` has the rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,23 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::StreamExt;
+use kube::Api;
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::DeserializeGuard;
-use kube::{Api, ResourceExt};
 
 use super::Board;
-use crate::api::tenant::{TenantRecord, TenantRecordSpec, TenantRules};
-use crate::cluster::{Cluster, State, list, promptly};
+use super::records::Records;
+use crate::api::tenant::{TenantRecord, TenantRecordSpec};
+use crate::cluster::{Cluster, State, promptly};
+use crate::policy::tenancy::Amounts;
 use crate::policy::tenancy::divvy::{Totals, total_of};
 use crate::policy::tenancy::exchange::{Others, Record};
-use crate::policy::tenancy::{Amounts, Resource};
-use crate::telemetry::ClusterFigures;
 use crate::units::Timestamp;
 
 /// A handover takes three or four rounds, and should fit into one reading of the kubelets.
 const ROUNDS_PER_INTERVAL: u32 = 5;
-const LEAST_SILENCE: Duration = Duration::from_secs(3);
 const CONCURRENT_WRITES: usize = 8;
 
 /// Where the records are.
@@ -32,17 +30,6 @@ pub struct Hub {
     pub kubeconfig: PathBuf,
     /// This cluster's namespace there.
     pub name: String,
-}
-
-/// One record, as it was last listed.
-struct Entry {
-    version: Option<String>,
-    /// When that version was first seen.
-    since: Instant,
-    /// Whether that was in this leader's first list, so that its cluster may have been dead for days.
-    is_inherited: bool,
-    /// `None` if it cannot be read.
-    spec: Option<TenantRecordSpec>,
 }
 
 /// This cluster's latest word on a tenant.
@@ -59,21 +46,18 @@ struct Exchange<'a> {
     board: &'a Board,
     hub: Hub,
     interval: Duration,
-    /// By tenant and cluster.
-    entries: BTreeMap<String, BTreeMap<String, Entry>>,
+    records: Records,
     own: BTreeMap<String, Own>,
-    has_listed: bool,
 }
 
 pub async fn run(cluster: &Cluster, hub: Option<Hub>, board: &Board, interval: Duration) {
     let mut exchange = hub.map(|hub| Exchange {
         cluster,
         board,
+        records: Records::new(hub.name.clone(), interval),
         hub,
         interval,
-        entries: BTreeMap::new(),
         own: BTreeMap::new(),
-        has_listed: false,
     });
     let mut client = None;
     loop {
@@ -113,7 +97,7 @@ impl Exchange<'_> {
             Some(client) => client.clone(),
             None => client.insert(self.connect().await?).clone(),
         };
-        self.read(&client).await?;
+        self.records.read(&client).await?;
         let (shared, absent) = self.roles(&self.cluster.state());
         self.own.retain(|name, _| shared.binary_search(name).is_ok());
         let mut writes: Vec<_> = shared.iter().filter_map(|name| Some((name.clone(), self.review(name)?))).collect();
@@ -148,102 +132,19 @@ impl Exchange<'_> {
         // A tenant without valid rules may be holding anything.
         let is_given_up =
             |name: &&String| tenants.get(*name).is_none_or(|it| it.rules.is_some() && it.shared().is_none());
-        let recorded = self.entries.keys().filter(|name| self.own_entry(name).is_some()).filter(is_given_up);
+        let recorded = self.records.own_tenants().filter(is_given_up);
         let has_left =
-            |name: &&String| self.own_entry(name).and_then(|it| it.spec.as_ref()).is_some_and(|it| it.has_left);
+            |name: &&String| self.records.own_entry(name).and_then(|it| it.spec.as_ref()).is_some_and(|it| it.has_left);
         let absent: BTreeSet<_> = recorded.chain(observed).filter(|name| !has_left(name)).cloned().collect();
         (shared.into_iter().cloned().collect(), absent.into_iter().collect())
-    }
-
-    async fn read(&mut self, client: &kube::Client) -> anyhow::Result<()> {
-        let listed = list(&Api::<DeserializeGuard<TenantRecord>>::all(client.clone()), "", Some).await?;
-        let mut earlier = std::mem::take(&mut self.entries);
-        for record in listed {
-            let (tenant, cluster, version) =
-                (record.name_any(), record.namespace().unwrap_or_default(), record.resource_version());
-            let same = earlier.get_mut(&tenant).and_then(|it| it.remove(&cluster)).filter(|it| it.version == version);
-            let fresh = || Entry {
-                version,
-                since: Instant::now(),
-                is_inherited: !self.has_listed,
-                spec: record.0.ok().map(|it| it.spec),
-            };
-            self.entries.entry(tenant).or_default().insert(cluster, same.unwrap_or_else(fresh));
-        }
-        self.has_listed = true;
-        Ok(())
-    }
-
-    fn own_entry(&self, tenant: &str) -> Option<&Entry> {
-        self.entries.get(tenant)?.get(&self.hub.name)
-    }
-
-    fn is_silent(&self, entry: &Entry) -> bool {
-        entry.since.elapsed() > LEAST_SILENCE.max(4 * self.interval)
-    }
-
-    /// The others' records, and what is amiss with them. A record counts even if its cluster is not listed.
-    fn others(&self, tenant: &str, rules: &TenantRules) -> (Others, Result<(), (&'static str, String)>) {
-        let (own, listed, none) = (&self.hub.name, &rules.clusters[..], BTreeMap::new());
-        let entries = self.entries.get(tenant).unwrap_or(&none);
-        let mut unknown: Vec<&str> =
-            listed.iter().filter(|it| *it != own && !entries.contains_key(*it)).map(String::as_str).collect();
-        let (mut others, mut silent, mut left, mut differ) = (Others::default(), Vec::new(), Vec::new(), Vec::new());
-        for (cluster, entry) in entries.iter().filter(|(cluster, _)| *cluster != own) {
-            match &entry.spec {
-                None => unknown.push(cluster),
-                Some(spec) if spec.has_left => left.extend(listed.contains(cluster).then_some(cluster.as_str())),
-                // Other clusters have a tenant of the same name.
-                Some(spec) if !listed.contains(cluster) && spec.clusters.iter().all(|it| !listed.contains(it)) => {}
-                Some(spec) if self.is_silent(entry) || entry.is_inherited || spec.is_frozen => {
-                    others.silent = others.silent + spec.record().held;
-                    silent.extend((self.is_silent(entry) || spec.is_frozen).then_some(cluster.as_str()));
-                }
-                Some(spec) => {
-                    differ.extend(
-                        (spec.clusters != listed || spec.record().bought != rules.bought).then_some(cluster.as_str()),
-                    );
-                    others.live.push(spec.record());
-                    others.ahead += usize::from(cluster < own);
-                }
-            }
-        }
-        others.has_gap = !unknown.is_empty() || !listed.contains(own);
-        let fault = |reason, clusters: &[&str], what| Err((reason, format!("{}: {what}", clusters.join(", "))));
-        let contact = if !listed.contains(own) {
-            fault("NotListed", &[own], "this cluster takes nothing more, because spec.clusters does not name it.")
-        } else if !unknown.is_empty() {
-            fault(
-                "ClusterUnknown",
-                &unknown,
-                "no readable record in the hub. Until there is one, no cluster takes more.",
-            )
-        } else if !silent.is_empty() {
-            fault(
-                "ClusterSilent",
-                &silent,
-                "silent or unable to trade, and keeping what it has until it returns or is retired.",
-            )
-        } else if !left.is_empty() {
-            fault(
-                "ClusterLeft",
-                &left,
-                "listed, but only observes or does not share the tenant, so its pods are not counted.",
-            )
-        } else if !differ.is_empty() {
-            fault("SpecsDiffer", &differ, "its copy lists other clusters or amounts. The least amounts count.")
-        } else {
-            Ok(())
-        };
-        (others, contact)
     }
 
     /// Sets a tenant's budget. Returns the record to write, if one is due.
     fn review(&mut self, name: &String) -> Option<TenantRecordSpec> {
         let (mut state, now) = (self.cluster.state(), self.cluster.clock.now());
         let rules = state.tenants.all.get(name)?.shared()?;
-        let ((mut others, contact), clusters) = (self.others(name, rules), rules.clusters.clone());
-        let stored = self.own_entry(name).and_then(|it| it.spec.as_ref());
+        let ((mut others, contact), clusters) = (self.records.others(name, rules), rules.clusters.clone());
+        let stored = self.records.own_entry(name).and_then(|it| it.spec.as_ref());
         let (is_frozen, was_frozen) = (others.has_gap, stored.is_some_and(|it| it.is_frozen));
         let stored = stored.map(|it| it.record().held).unwrap_or_default();
         let own = self.own.entry(name.clone()).or_default();
@@ -260,7 +161,7 @@ impl Exchange<'_> {
             has_failed || is_frozen != was_frozen || own.written.is_none_or(|at| at.elapsed() >= self.interval);
         own.record = Record { held: earlier.held.min(record.held), ..record };
 
-        let figures = self.figures(name, record.bought);
+        let figures = self.records.figures(name, record.bought);
         let mut board = self.board.lock();
         let notes = board.entry(name.clone()).or_default();
         notes.contact = if has_failed { notes.contact.take() } else { Some(contact) };
@@ -272,19 +173,6 @@ impl Exchange<'_> {
         })
     }
 
-    fn figures(&self, tenant: &str, bought: Amounts) -> BTreeMap<String, ClusterFigures> {
-        let resource = bought.bound(Resource::CpuLimit).map_or(Resource::CpuReservation, |_| Resource::CpuLimit);
-        let figures = |(cluster, entry): (&String, &Entry)| {
-            let spec = entry.spec.as_ref().filter(|it| !it.has_left)?;
-            let (bought, is_silent) = (spec.record().held[resource], self.is_silent(entry));
-            Some((
-                cluster.clone(),
-                ClusterFigures { bought, is_silent, figures: spec.figures(), core_hours: spec.core_hours },
-            ))
-        };
-        self.entries.get(tenant).into_iter().flatten().filter_map(figures).collect()
-    }
-
     /// The write is conditional, so a late one from this leader or an earlier one cannot undo a later one.
     async fn write(
         &self,
@@ -293,7 +181,7 @@ impl Exchange<'_> {
         spec: TenantRecordSpec,
     ) -> (String, anyhow::Result<Amounts>) {
         let (held, mut record, params) = (spec.record().held, TenantRecord::new(&name, spec), PostParams::default());
-        record.metadata.resource_version = self.own_entry(&name).and_then(|entry| entry.version.clone());
+        record.metadata.resource_version = self.records.own_entry(&name).and_then(|entry| entry.version.clone());
         let outcome = match record.metadata.resource_version {
             _ if !self.cluster.leadership.is_leading() => Err(anyhow::anyhow!("this replica has stopped leading")),
             Some(_) => promptly(api.replace(&name, &params, &record)).await,

@@ -6,6 +6,7 @@
 mod adoption;
 mod hub;
 mod meters;
+mod records;
 mod status;
 
 use std::collections::BTreeMap;

@@ -136,13 +136,25 @@ pub struct Pool {
     limits: u64,
     shares: u64,
     has_news: bool,
+    is_contended: bool,
 }
 
 impl Pool {
     /// A pool without pods.
     pub fn new(settings: Settings, budget: Amounts) -> Self {
         let (seats, queued, committed) = Default::default();
-        Self { settings, budget, terms: None, seats, queued, committed, limits: 0, shares: 0, has_news: true }
+        Self {
+            settings,
+            budget,
+            terms: None,
+            seats,
+            queued,
+            committed,
+            limits: 0,
+            shares: 0,
+            has_news: true,
+            is_contended: false,
+        }
     }
 
     /// Changes a seat, and keeps the sums true.
@@ -212,6 +224,11 @@ impl Pool {
     /// Whether anything has happened since the last plan that could change it.
     pub fn has_news(&self) -> bool {
         self.has_news
+    }
+
+    /// Whether some pod was granted less than it needs at the last plan, so that another's idleness should show soon.
+    pub fn is_contended(&self) -> bool {
+        self.is_contended
     }
 
     /// What a running pod should have; `None` until there is a plan for it.

@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::{FIRST_LIMITS, Grant, PATIENCE, Pool, Seat};
 use crate::policy::tenancy::Resource::{CpuLimit, CpuReservation, MemoryReservation};
 use crate::policy::tenancy::damping::{Standing, damp};
-use crate::policy::tenancy::divvy::{self, Bought, Claim, Ladder, Method, PEAK_RUNG, Totals, apportion, total_of};
+use crate::policy::tenancy::divvy::{
+    self, Bought, Claim, DEMAND_RUNG, Ladder, Method, PEAK_RUNG, Totals, apportion, total_of,
+};
 use crate::units::{Millicores, Timestamp};
 
 /// A pod has its first reading within this.
@@ -148,6 +150,7 @@ impl Pool {
         self.expire(now);
         let claims = self.claims(reaches, now);
         let mut ladders = self.ladders_for(&claims);
+        let total_of_demand = total_of(&ladders)[DEMAND_RUNG];
         let limits = self.budget.bound(CpuLimit).map(|budget| self.limits_for(budget, &claims, &ladders, reaches));
         let requests = self.requests_for(&mut ladders, limits.as_deref(), reaches);
         for (at, (uid, seat)) in self.seats.iter_mut().enumerate() {
@@ -162,6 +165,7 @@ impl Pool {
             };
         }
         self.has_news = false;
+        self.is_contended = total_of_demand > self.budget[CpuLimit];
     }
 
     /// On the terms of all clusters, a pod gets the same wherever it is. A cluster that lacks its part sets its own.

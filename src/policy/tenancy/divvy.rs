@@ -111,6 +111,8 @@ impl Sum for Totals {
 
 /// How many rungs the longest ladder has.
 pub const RUNGS: usize = 8;
+/// The rung that covers all demand, unless the method ignores that.
+pub const DEMAND_RUNG: usize = 4;
 /// The rung that covers recent peaks. Above it there is only the limit.
 pub const PEAK_RUNG: usize = 6;
 
