@@ -150,6 +150,10 @@ async fn the_api_server_and_prometheus_accept_what_is_shipped() -> Result<()> {
     let dashboard: Value = serde_json::from_str(dashboard.as_str().context("no dashboard")?)?;
     lab.start_proven_scheduler().await?;
     lab.create(&pod("subject", Some("b1"))).await?;
+    // It names clusters and has no hub, so it is in trouble.
+    let spec =
+        json!({"namespaceSelector": {"matchLabels": {"tenant": "lost"}}, "cpu": {"limit": 1}, "clusters": ["here"]});
+    lab.plane.apply(json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "TenantCapacity", "metadata": {"name": "lost"}, "spec": spec})).await?;
     let shipped = format!("{rules}{dashboard}");
     eventually(20, async || {
         let page = lab.operator.get("metrics").await?;
@@ -159,6 +163,7 @@ async fn the_api_server_and_prometheus_accept_what_is_shipped() -> Result<()> {
         missing.map_or(Ok(()), |name| Err(anyhow::anyhow!("there is no metric {name}")))
     })
     .await?;
+    lab.kubectl("delete tenant lost").await?;
     let (address, folder) = (lab.plane.free_address()?, lab.plane.folder());
     let configuration = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["rules.yml"],
