@@ -3,7 +3,7 @@
 use super::launch::{self, Needs};
 use super::views::View;
 use super::{Engine, NodeId, PodFacts, PodId};
-use crate::policy::packing::{Newcomer, Period, Preference, SATURATED, scores};
+use crate::policy::packing::{Newcomer, Period, Preference, SATURATED};
 use crate::units::{Millicores, Risk};
 
 /// Why a node cannot take a pod.
@@ -167,7 +167,7 @@ impl Engine {
     pub fn prioritize(&mut self, pod: &PodFacts, needs: &Needs, aim: Aim, nodes: &[NodeId]) -> Vec<u8> {
         let packing = match aim {
             Aim::Launching => None,
-            Aim::Packing { may_grow_to } => Some(scores(&self.preferences(pod, may_grow_to, nodes))),
+            Aim::Packing { may_grow_to } => Some(self.preferences(pod, may_grow_to, nodes)),
         };
         self.launches.scores(launch::Applicant { owner: pod.owner(), needs }, nodes, packing.as_deref(), self.now)
     }

@@ -8,6 +8,7 @@ use super::images::{ImageId, Layer};
 use super::{Fetch, Held, Launches, Method, Needs, Site};
 use crate::engine::{NodeId, PodId};
 use crate::policy::launch::scoring::{Offer, Placed, beside_packing, beside_spreading, by_time_alone};
+use crate::policy::packing::Preference;
 use crate::units::Timestamp;
 
 /// Before any pull has shown how much of a repository changes between releases.
@@ -180,8 +181,8 @@ impl Launches {
         self.offers_for(needs, nodes, now).iter().map(|offer| offer.pulling).collect()
     }
 
-    /// Each node's score. `packing` has the scores that a packed pod would get for its risk and its room.
-    pub fn scores(&mut self, pod: Applicant<'_>, nodes: &[NodeId], packing: Option<&[u8]>, now: Timestamp) -> Vec<u8> {
+    /// Each node's score. `packing` says how each suits a packed pod, for its risk and its room.
+    pub fn scores(&mut self, pod: Applicant<'_>, nodes: &[NodeId], packing: Option<&[Preference]>, now: Timestamp) -> Vec<u8> {
         let mut offers = self.offers_for(pod.needs, nodes, now);
         let [of_workload, of_release] = pod.needs.groups(pod.owner).map(|group| self.groups.get(&group));
         for (offer, node) in offers.iter_mut().zip(nodes) {

@@ -1,5 +1,7 @@
 //! The one score that the scheduler gets, from 1 to 10: launch time beside packing, or beside spreading.
 
+use crate::policy::packing::{Preference, contenders, scores};
+
 /// For a packed pod, one step of the packing score is worth this many seconds.
 const SECONDS_PER_STEP: f32 = 5.0;
 /// Packing gives this or more to the nodes that stay in use.
@@ -54,15 +56,24 @@ fn least(costs: impl Iterator<Item = f32>) -> f32 {
 }
 
 /// Reorders the nodes that packing keeps in use. Launch time keeps no other from draining.
-pub fn beside_packing(packing: &[u8], nodes: &[Offer], placed: Placed) -> Vec<u8> {
+///
+/// Replicas burst together, and the nodes that have their image are those that have them. So only packing's
+/// contenders gain by what they hold, and only while they have no pod of the workload.
+pub fn beside_packing(preferences: &[Preference], nodes: &[Offer], placed: Placed) -> Vec<u8> {
+    let (packing, coldest) = (scores(preferences), nodes.iter().map(|node| node.pulling).fold(0.0, f32::max));
+    let counted = |(node, contends): (&Offer, bool)| Offer {
+        pulling: if contends && node.siblings == 0 { node.pulling } else { coldest },
+        ..*node
+    };
+    let nodes: Vec<_> = nodes.iter().zip(contenders(preferences)).map(counted).collect();
     let cost = |(score, time): (&u8, f32)| (*score >= IN_USE).then(|| f32::from(10 - score) + time / SECONDS_PER_STEP);
     let costs: Vec<_> =
-        packing.iter().zip(costs(nodes, placed, |node| node.pulling + node.starting)).map(cost).collect();
+        packing.iter().zip(costs(&nodes, placed, |node| node.pulling + node.starting)).map(cost).collect();
     let best = least(costs.iter().flatten().copied());
     // Only the best get 10, so that no tie is left to chance.
     let score =
         |cost: f32| if cost == best { 10 } else { (10.0 - (cost - best).round()).clamp(LEAST_IN_USE, 9.0) as u8 };
-    costs.iter().zip(packing).map(|(cost, packing)| cost.map_or(*packing, score)).collect()
+    costs.iter().zip(packing).map(|(cost, packing)| cost.map_or(packing, score)).collect()
 }
 
 /// For a pod that is not packed: the soonest start, and otherwise the fewest replicas and pods.
@@ -91,7 +102,12 @@ fn by_delay(costs: &[f32]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use super::Preference::{Empty, Light};
     use super::*;
+
+    fn working(cost: f32) -> Preference {
+        Preference::Working { cost }
+    }
 
     fn nodes<const N: usize>(figures: [(f32, u32); N]) -> [Offer; N] {
         figures.map(|(pulling, siblings)| Offer { pulling, starting: 1.0, replicas: siblings, siblings, pods: 30 })
@@ -103,16 +119,19 @@ mod tests {
 
     #[test]
     fn launch_time_reorders_only_the_nodes_in_use() {
-        let packing = [10, 9, 8, 2, 1];
-        assert_eq!(beside_packing(&packing, &nodes([(30.0, 0); 5]), placed(0)), packing);
-        assert_eq!(
-            beside_packing(&packing, &nodes([(4.0, 0), (0.0, 0), (4.0, 0), (0.0, 0), (0.0, 0)]), placed(0)),
-            [10, 9, 8, 2, 1]
-        );
-        assert_eq!(
-            beside_packing(&packing, &nodes([(90.0, 0), (20.0, 0), (0.0, 0), (90.0, 0), (0.0, 0)]), placed(0)),
-            [5, 7, 10, 2, 1]
-        );
+        let packing = [working(1.0), working(2.0), working(3.0), Light { emptiness: 0.5 }, Empty { risk: 0.0 }];
+        let scores = |pulling: [f32; 5]| beside_packing(&packing, &nodes(pulling.map(|it| (it, 0))), placed(0));
+        assert_eq!(scores([30.0; 5]), [10, 9, 8, 2, 1]);
+        assert_eq!(scores([4.0, 0.0, 4.0, 0.0, 0.0]), [10, 9, 8, 2, 1]);
+        assert_eq!(scores([90.0, 20.0, 0.0, 90.0, 0.0]), [5, 7, 10, 2, 1]);
+    }
+
+    #[test]
+    fn an_image_draws_a_packed_pod_to_no_poor_fit_and_to_none_of_its_siblings() {
+        let packing = [1.0, 2.0, 3.0, 4.0].map(working);
+        let scores = |offers| beside_packing(&packing, &nodes(offers), placed(9));
+        assert_eq!(scores([(60.0, 0), (60.0, 0), (60.0, 0), (0.0, 0)]), [10, 9, 8, 8]);
+        assert_eq!(scores([(60.0, 0), (0.0, 1), (60.0, 0), (60.0, 0)]), [10, 9, 8, 8]);
     }
 
     #[test]
@@ -120,7 +139,7 @@ mod tests {
         assert_eq!(beside_spreading(&nodes([(0.0, 0), (60.0, 0)]), placed(0)), [10, 1]);
         assert_eq!(beside_spreading(&nodes([(0.0, 1), (60.0, 0)]), placed(1)), [8, 10]);
         assert_eq!(beside_spreading(&nodes([(0.0, 1), (0.0, 2), (60.0, 0)]), placed(3)), [10, 1, 1]);
-        assert_eq!(beside_packing(&[9, 10], &nodes([(0.0, 1), (60.0, 0)]), placed(1)), [9, 10]);
+        assert_eq!(beside_packing(&[2.0, 1.0].map(working), &nodes([(0.0, 1), (60.0, 0)]), placed(1)), [9, 10]);
     }
 
     #[test]

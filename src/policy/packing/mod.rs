@@ -24,7 +24,7 @@ pub mod watchdog;
 pub use demand::{Demand, Family, Newcomer, PodSize};
 pub use history::{Alignment, History, Remembered};
 pub use outlook::{Outlook, Period, SATURATED, uncapped_usage_factor};
-pub use preference::{Preference, scores};
+pub use preference::{Preference, contenders, scores};
 pub use surprises::{Evidence, Expectation, Surprises, Weights};
 pub use unknowns::{Unknown, Unknowns};
 

@@ -55,6 +55,16 @@ pub fn scores(preferences: &[Preference]) -> Vec<u8> {
     scores
 }
 
+/// Which nodes suit the pod so nearly as well as the best that something else may choose among them: the best three
+/// working nodes, or any node if none is working. A wider choice would gather pods that burst together.
+pub fn contenders(preferences: &[Preference]) -> Vec<bool> {
+    let cost = |node: &Preference| if let Preference::Working { cost } = node { Some(*cost) } else { None };
+    let mut costs: Vec<f32> = preferences.iter().filter_map(cost).collect();
+    costs.sort_by(f32::total_cmp);
+    let most = costs.get(2).or(costs.last());
+    preferences.iter().map(|node| most.is_none_or(|most| cost(node).is_some_and(|cost| cost <= *most))).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::Preference::*;
