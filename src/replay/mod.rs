@@ -1,5 +1,6 @@
 //! Traces played through the engine, and through its peers' rules, in virtual time.
 
+pub mod jobs;
 pub mod launch;
 pub mod packing;
 pub mod scaling;

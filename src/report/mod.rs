@@ -4,7 +4,7 @@ pub mod admin;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::replay::{launch, name_of, packing, scaling, tenant};
+use crate::replay::{jobs, launch, name_of, packing, scaling, tenant};
 
 fn text_table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
@@ -120,4 +120,37 @@ pub fn pulls(scores: &[launch::pulls::Score]) -> String {
         [score.predictor.to_owned(), score.pulls.to_string(), error, mase]
     };
     table(["PREDICTOR", "PULLS", "MEAN ERROR, S", "MASE"], scores.iter().map(row))
+}
+
+/// One row for each predictor and measure of a replay of jobs.
+pub fn jobs(scores: &[jobs::Score]) -> String {
+    let rows = |score: &jobs::Score| {
+        [("time", score.runtime_seconds), ("memory", score.peak_memory_mib)].map(|(measure, accuracy)| {
+            let jobs::Accuracy { error, within_bound, bound_over_actual } = accuracy?;
+            let [error, within] = [error, within_bound].map(|share| percent(Some(share), 1));
+            Some([score.policy.clone(), measure.to_owned(), error, within, figure(Some(bound_over_actual))])
+        })
+    };
+    table(["POLICY", "MEASURE", "ERROR", "WITHIN BOUND", "BOUND/ACTUAL"], scores.iter().flat_map(rows).flatten())
+}
+
+/// One row for each result of the queue's simulation.
+pub fn queue(scores: &[jobs::queue::Score]) -> String {
+    let header = ["POLICY", "PREDICTIONS", "MET", "DISCARDED", "VIOLATED", "VALUE", "CPU WASTED", "CORE-HOURS WASTED"];
+    let row = |score: &jobs::queue::Score| {
+        let [met, discarded, violated, value, wasted] =
+            [score.met, score.discarded, score.violated, score.value, score.wasted].map(|it| percent(Some(it), 1));
+        let predictions = if score.predictions { "yes" } else { "no" }.to_owned();
+        [
+            score.policy.clone(),
+            predictions,
+            met,
+            discarded,
+            violated,
+            value,
+            wasted,
+            format!("{:.0}", score.wasted_core_hours),
+        ]
+    };
+    table(header, scores.iter().map(row))
 }

@@ -3,12 +3,19 @@
 mod arima;
 mod average;
 pub mod kernels;
+mod kriging;
+mod learners;
 mod pmf;
+mod pruned;
+mod regression;
 mod ridge;
 mod svr;
 
 pub use arima::{Arima, Projection};
 pub use average::Average;
+pub use kriging::krige;
+pub use learners::{Bagging, Learner};
 pub use pmf::{Pmf, Shape, Survival};
+pub use regression::{Design, Line, dot};
 pub use ridge::Ridge;
 pub use svr::svr_predictions;

@@ -66,6 +66,6 @@ impl Ridge {
 
     /// The expected outcome.
     pub fn predict(&self, features: &[f64]) -> f64 {
-        features.iter().zip(&self.weights).map(|(feature, weight)| feature * weight).sum()
+        super::dot(features, &self.weights)
     }
 }

@@ -1,5 +1,6 @@
 //! `plimsoll replay`.
 
+mod jobs;
 mod launch;
 mod outputs;
 mod packing;
@@ -22,6 +23,10 @@ pub enum Replay {
     Launch(launch::Launch),
     /// Predict each of some image pulls from the earlier ones, and measure the error
     Pulls(launch::Pulls),
+    /// Predict each of some runs of jobs from the earlier ones, and measure the error
+    Jobs(jobs::Jobs),
+    /// Simulate jobs with deadlines beside a web load, under each queue policy, with and without predictions
+    Queue(jobs::Queue),
 }
 
 impl Replay {
@@ -32,6 +37,8 @@ impl Replay {
             Self::Tenant(tenant) => tenant.run(),
             Self::Launch(launch) => launch.run(),
             Self::Pulls(pulls) => pulls.run(),
+            Self::Jobs(jobs) => jobs.run(),
+            Self::Queue(queue) => queue.run(),
         }
     }
 }

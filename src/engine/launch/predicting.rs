@@ -182,7 +182,13 @@ impl Launches {
     }
 
     /// Each node's score. `packing` says how each suits a packed pod, for its risk and its room.
-    pub fn scores(&mut self, pod: Applicant<'_>, nodes: &[NodeId], packing: Option<&[Preference]>, now: Timestamp) -> Vec<u8> {
+    pub fn scores(
+        &mut self,
+        pod: Applicant<'_>,
+        nodes: &[NodeId],
+        packing: Option<&[Preference]>,
+        now: Timestamp,
+    ) -> Vec<u8> {
         let mut offers = self.offers_for(pod.needs, nodes, now);
         let [of_workload, of_release] = pod.needs.groups(pod.owner).map(|group| self.groups.get(&group));
         for (offer, node) in offers.iter_mut().zip(nodes) {
