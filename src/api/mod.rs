@@ -5,6 +5,7 @@ mod constraints;
 mod fields;
 mod holdings;
 pub mod images;
+pub mod job;
 pub mod mutation;
 mod original;
 mod pod;
@@ -73,5 +74,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         target::ScalingTarget::crd(),
         tenant::TenantCapacity::crd(),
         tenant::TenantRecord::crd(),
+        job::DeadlineJob::crd(),
+        job::JobProfile::crd(),
     ]
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::policy::packing::containers::{Cpu, PodCpu};
 use crate::units::Millicores;
 
-/// A pod's size under a class or a tenant.
+/// A pod's size under a class, a tenant or a deadline.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sizing {
     /// What it is promised.
@@ -19,6 +19,8 @@ pub struct Sizing {
     pub cpu: PodCpu,
     /// What its node must satisfy.
     pub nodes: Vec<NodeSelectorRequirement>,
+    /// Whether that was chosen for a deadline.
+    pub is_paced: bool,
 }
 
 /// Sizes a pod, routes it, and records what it was.
@@ -33,6 +35,7 @@ pub fn apply(pod: &mut Pod, class: Option<String>, sizing: Sizing, routing: Rout
     let original = Original {
         version: Original::VERSION,
         class,
+        is_paced: sizing.is_paced,
         baseline: sizing.baseline,
         containers: containers.map(|(c, sized)| (c.name.clone(), change(&mut c.resources, sized.cpu))).collect(),
         pod: (sizing.cpu.whole != Cpu::default()).then(|| change(&mut spec.resources, sizing.cpu.whole)),

@@ -19,6 +19,9 @@ pub struct Original {
     /// The class that sized the pod. Without one, its tenant did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
+    /// Whether a `DeadlineJob` sized it instead.
+    #[serde(default, rename = "paced", skip_serializing_if = "std::ops::Not::not")]
+    pub is_paced: bool,
     /// What the pod was promised, over the containers listed here.
     pub baseline: Millicores,
     /// Every container that admission saw.
@@ -63,6 +66,7 @@ impl Original {
         Self {
             version: Self::VERSION,
             class: None,
+            is_paced: false,
             baseline: pod.baseline - pod.overhead,
             containers: pod.container_names.iter().cloned().zip(unchanged).collect(),
             pod: None,

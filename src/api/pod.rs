@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::ResourceExt;
 
+use super::job::Membership;
 use super::resources::memory_is_fixed;
 use super::{
     CLASS_LABEL, Holdings, ORIGINAL_ANNOTATION, Original, Routing, Sizes, condition, cpu_in, memory_of,
@@ -86,6 +87,8 @@ pub struct PodSummary {
     pub sizes: Option<Box<Sizes>>,
     /// What its tenant counts.
     pub holdings: Holdings,
+    /// What ties it to a `DeadlineJob`.
+    pub job: Option<Box<Membership>>,
 }
 
 impl PodSummary {
@@ -121,6 +124,7 @@ impl PodSummary {
             is_sized: pod.annotations().contains_key(ORIGINAL_ANNOTATION),
             sized_by: original.and_then(|original| original.class),
             holdings: Holdings::of(pod),
+            job: Membership::of(pod).map(Box::new),
             scheduler: spec.scheduler_name.clone(),
             routed: Routing::is_routed(spec),
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
@@ -138,6 +142,11 @@ impl PodSummary {
             limit: now.limit(),
             overhead,
         }
+    }
+
+    /// Whether it was sized to a deadline.
+    pub fn is_paced(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.is_paced) && self.sized_by.is_none()
     }
 
     /// Whether its request is above what its author wrote, or what admission gave it.

@@ -12,6 +12,7 @@ use crate::cluster::Clock;
 use crate::cluster::leadership::Candidate;
 use crate::controllers::target;
 use crate::controllers::tenant::Hub;
+use crate::policy::deadlines::Queue;
 use crate::policy::packing::Model;
 use crate::policy::scaling::Pace;
 use crate::sources::Catalogue;
@@ -75,6 +76,9 @@ pub struct Run {
     /// How launch time decides
     #[arg(long, default_value = "plimsoll")]
     launch_policy: LaunchName,
+    /// The order of DeadlineJobs that wait for CPU
+    #[arg(long, value_name = "POLICY", default_value = "edf")]
+    job_queue: Queue,
     /// How much history is kept
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration)]
     window: Duration,
@@ -165,6 +169,7 @@ impl Run {
                 LaunchName::Plimsoll => engine::launch::Method::Plimsoll,
                 LaunchName::Oabf => engine::launch::Method::Oabf,
             },
+            job_queue: self.job_queue,
             routing: self.placement.scheduler,
             namespace: self.namespace.clone(),
             candidate: Candidate {

@@ -1,12 +1,13 @@
-//! What a class or a tenant makes of a pod, or why they leave the pod as written.
+//! What a class, a tenant or a deadline makes of a pod, or why they leave the pod as written.
 
 use kube::core::SelectorExt;
 
 use super::State;
 use super::owners::Autoscaler;
 use super::tenants::Tenant;
+use crate::api::job::DeadlineJob;
 use crate::api::mutation::Sizing;
-use crate::api::{FieldError, Mode, PodSummary, Routing};
+use crate::api::{FieldError, Mode, NO_CLASS, PodSummary, Routing};
 use crate::engine::tenancy::FIRST_LIMITS;
 use crate::engine::{ClassTerms, PodFacts};
 use crate::policy::packing::containers::{ClassSize, PodCpu};
@@ -112,7 +113,7 @@ impl Hold {
 /// What becomes of a pod that opted in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
-    /// The class that decides; `None` if its tenant does.
+    /// The class that decides; `None` if its tenant or its deadline does.
     pub class: Option<String>,
     /// Whether that acts.
     pub mode: Mode,
@@ -124,6 +125,10 @@ pub struct Verdict {
 
 /// Decides on a pod as its author wrote it; `None` if it has not opted in.
 pub fn decide(state: &State, pod: &PodSummary, routing: Routing) -> Option<Verdict> {
+    if let Some(object) = state.jobs.object_of(pod).filter(|object| object.spec.mode == Mode::Enforce) {
+        let outcome = size_by_deadline(state, pod, object, routing);
+        return Some(Verdict { class: None, mode: Mode::Enforce, outcome, passed_over: None });
+    }
     let of_class = decide_by_class(state, pod, routing);
     let is_sized = of_class.as_ref().is_some_and(|it| it.mode == Mode::Enforce && it.outcome.is_ok());
     if is_sized || state.tenants.enforcing(&pod.namespace).is_none() {
@@ -166,6 +171,18 @@ fn may_size(state: &State, pod: &PodSummary, routing: Routing, has_own_label: bo
     }
 }
 
+/// A Job that Plimsoll made has its size already. A CronJob's pod gets the one that the object's status has ready.
+fn size_by_deadline(state: &State, pod: &PodSummary, object: &DeadlineJob, routing: Routing) -> Result<Sizing, Skip> {
+    may_size(state, pod, routing, pod.class_label.as_deref().is_some_and(|class| !["", NO_CLASS].contains(&class)))?;
+    let job = pod.owner.as_ref().and_then(|job| state.jobs.batch.get(&(pod.namespace.clone(), job.name.clone())));
+    let recurs = job
+        .is_some_and(|job| job.owner.kind == "CronJob" && object.spec.cron_job_name.as_ref() == Some(&job.owner.name));
+    let baseline =
+        object.status.as_ref().and_then(|status| status.plan.as_ref()).filter(|_| recurs).map(|plan| plan.cpu);
+    let size = ClassSize { baseline, peak: None, min_request: ClassTerms::default().min_request };
+    Ok(Sizing { is_paced: baseline.is_some() || pod.is_paced(), ..sized(state, pod, &pod.written, size, None)? })
+}
+
 fn size_by_class(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {
     let entry = state.classes.get(class).ok_or_else(|| Skip::UnknownClass(class.to_owned()))?;
     let rules = entry.rules.as_ref().map_err(|error| Skip::InvalidClass(error.clone()))?;
@@ -204,5 +221,5 @@ fn sized(
     let expected = expected.filter(|_| bought(Resource::CpuReservation).is_none());
     let mut cpu = written.sized(size, expected, ranges).ok_or(Skip::LimitRange)?;
     limit.into_iter().for_each(|it| cpu.limit_init_containers(Millicores::saturating(it / FIRST_LIMITS), ranges));
-    Ok(Sizing { baseline: written.baseline(size), cpu, nodes: Vec::new() })
+    Ok(Sizing { baseline: written.baseline(size), cpu, nodes: Vec::new(), is_paced: false })
 }

@@ -9,6 +9,7 @@ mod appetites;
 mod calls;
 pub mod checkpoint;
 mod events;
+pub mod jobs;
 pub mod leadership;
 pub mod manifests;
 mod members;

@@ -3,6 +3,7 @@
 use super::State;
 use crate::api::{Mode, PodSummary};
 use crate::engine::Conduct;
+use crate::policy::tenancy::Resource;
 use crate::units::{Millicores, Timestamp};
 
 impl State {
@@ -11,10 +12,23 @@ impl State {
         self.owners.autoscaler_of(pod).is_some()
     }
 
+    /// Whether a quota counts a namespace's CPU requests.
+    pub fn has_request_quota(&self, namespace: &str) -> bool {
+        self.quota_in(namespace).requests
+    }
+
     /// The request at which a quota or a queue has counted a pod, if either has.
     pub fn most_request_of(&self, pod: &PodSummary) -> Option<Millicores> {
-        let is_counted = pod.sizes.as_ref()?.is_queued || self.quota_in(&pod.namespace).requests;
+        // A job's need is held to what its template allowed for under a quota.
+        let is_counted = pod.sizes.as_ref()?.is_queued || (self.has_request_quota(&pod.namespace) && !pod.is_paced());
         is_counted.then(|| pod.written.request() + pod.overhead)
+    }
+
+    /// A tenant that has bought a reservation lets a job grow only within its part of that.
+    fn most_need_of(&self, uid: &str, pod: &PodSummary) -> Millicores {
+        let pool = self.tenants.enforcing(&pod.namespace).map(|tenant| &tenant.pool);
+        let bounded = pool.filter(|pool| pool.budget.bound(Resource::CpuReservation).is_some());
+        bounded.map_or(Millicores::MAX, |pool| pool.grant(uid).map_or(Millicores::ZERO, |grant| grant.request))
     }
 
     /// Tells the engine how a pod may be treated, which also depends on the objects around it.
@@ -25,8 +39,12 @@ impl State {
         let is_enforced = class.map_or_else(has_tenant, |class| class.object.spec.mode == Mode::Enforce);
         let sizes = pod.sizes.as_ref().filter(|_| is_enforced && !self.has_autoscaler(pod));
         let most_request = self.most_request_of(pod);
-        self.engine
-            .set_conduct(id, Conduct { is_resizable: sizes.is_some(), most_request, ready_since: pod.ready_since });
+        // Until its controller has spoken, a job keeps the request that it has.
+        let need = self.jobs.course_of(pod).and_then(|course| course.need).map(|need| need + pod.overhead);
+        let is_paced = self.jobs.paces(pod) && pod.sizes.is_some() && !self.has_autoscaler(pod);
+        let need = is_paced.then(|| need.unwrap_or(pod.held).min(self.most_need_of(uid, pod)).max(pod.baseline));
+        let conduct = Conduct { is_resizable: sizes.is_some(), most_request, ready_since: pod.ready_since, need };
+        self.engine.set_conduct(id, conduct);
     }
 
     /// Counts a pod at a request that it is about to be given.

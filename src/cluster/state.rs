@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Node;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::jobs::Jobs;
 use super::owners::Owners;
 use super::scaled::Scaled;
 use super::tenants::Tenants;
@@ -18,6 +19,8 @@ use crate::policy::packing::watchdog::Watchdog;
 use crate::units::Millicores;
 
 const STANDBY_SILENCE: Duration = Duration::from_secs(5);
+/// Jobs with deadlines stand for each other while they are new, as a class's pods do. No class can have this name.
+const JOBS_CLASS: &str = "plimsoll.dev/jobs";
 const KUBELET_PORT: i32 = 10250;
 
 /// A class as it was written, and what that amounts to.
@@ -38,6 +41,8 @@ pub struct State {
     pub pods: FxHashMap<String, PodSummary>,
     /// What scaling needs.
     pub scaled: Scaled,
+    /// The jobs with deadlines.
+    pub jobs: Jobs,
     /// The tenants.
     pub tenants: Tenants,
     /// The UIDs of the pods on each node that has any.
@@ -81,6 +86,7 @@ impl State {
             classes: BTreeMap::new(),
             pods: FxHashMap::default(),
             scaled: Scaled::default(),
+            jobs: Jobs::default(),
             residents: FxHashMap::default(),
             doors: FxHashMap::default(),
             traffic: Traffic::default(),
@@ -128,7 +134,7 @@ impl State {
             Some(admitted) => (pod.held, admitted.limit().map(|limit| limit.max(pod.limit.unwrap_or_default()))),
             None => (pod.held, pod.limit),
         };
-        PodFacts {
+        let facts = PodFacts {
             workload: self.owners.workload_of(pod),
             class: if pod.is_sized { pod.sized_by.clone() } else { self.class_named_for(pod).map(str::to_owned) },
             managed: pod.routed,
@@ -136,6 +142,20 @@ impl State {
             request,
             limit: limit.map(|limit| limit + pod.overhead),
             started: pod.started,
+        };
+        // A job keeps its whole request, so it is promised no risk. What it borrows beyond that adds none.
+        match &pod.job {
+            Some(_) if pod.is_paced() && pod.sizes.is_some() => PodFacts {
+                class: Some(JOBS_CLASS.to_owned()),
+                managed: false,
+                baseline: request,
+                limit: Some(request),
+                ..facts
+            },
+            Some(_) if pod.sized_by.is_none() => {
+                PodFacts { class: Some(JOBS_CLASS.to_owned()), managed: false, ..facts }
+            }
+            _ => facts,
         }
     }
 

@@ -86,7 +86,13 @@ async fn read_once(
     counters: &mut Counters,
 ) -> Option<Usage> {
     let page = kubelets.fetch(address, Page::Resource, TIMEOUT).await.map_err(anyhow::Error::from);
-    let usage = page.and_then(|page| Ok(counters.read(&page)?));
+    let (page, usage) = match page {
+        Ok(page) => {
+            let usage = counters.read(&page).map_err(anyhow::Error::from);
+            (page, usage)
+        }
+        Err(error) => (String::new(), Err(error)),
+    };
     let (outcome, fault) = match &usage {
         Ok(Some(usage)) => {
             report(cluster, node, usage);
@@ -100,6 +106,7 @@ async fn read_once(
     };
     if fault.is_none() {
         let state = &mut *cluster.state();
+        state.gauge_jobs(node, counters, &page);
         let node = state.engine.node_id(node).unwrap_or_default();
         for (name, meter) in counters.meters() {
             state.pods_by_name.get(name).into_iter().for_each(|pod| state.engine.meter(node, *pod, meter));

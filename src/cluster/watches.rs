@@ -13,7 +13,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core;
 use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ResourceQuota};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::core::{DeserializeGuard, PartialObjectMeta, PartialObjectMetaExt};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use rustc_hash::FxHashMap;
@@ -21,6 +21,7 @@ use serde::de::DeserializeOwned;
 
 use super::owners::{Autoscaler, resized_by, scaled_by_utilisation};
 use super::{Cluster, Hpa, State, pod_reference, writer_of};
+use crate::api::job::{DeadlineJob, JobSummary};
 use crate::api::target::ScalingTarget;
 use crate::api::tenant::TenantCapacity;
 use crate::api::{
@@ -152,7 +153,21 @@ pub async fn run(cluster: Arc<Cluster>) {
         follow_all(cluster, set_owner::<ReplicaSet>),
         follow_all(cluster, set_owner::<Deployment>),
         follow_all(cluster, set_owner::<StatefulSet>),
-        follow_all(cluster, set_owner::<Job>),
+        follow_all(cluster, |state, key, job: Option<Job>| {
+            key.file(&mut state.jobs.batch, job.as_ref().and_then(JobSummary::of));
+            set_owner(state, key, job.map(|job| job.metadata.into_response_partial::<Job>()));
+        }),
+        follow(
+            cluster,
+            Api::all(cluster.client.clone()),
+            Watch::Optional,
+            |state, key, job: Option<DeserializeGuard<DeadlineJob>>| {
+                let unreadable = |error: &_| tracing::warn!(key.namespace, key.name, %error, "cannot read a job");
+                let job = job.and_then(|job| job.0.inspect_err(unreadable).ok());
+                key.file(&mut state.jobs.objects, job.map(without_managed_fields));
+            },
+        )
+        .boxed(),
     ];
     cluster.state().unlisted = Some(others.len() + 1);
     let pods = async {
@@ -166,9 +181,9 @@ pub async fn run(cluster: Arc<Cluster>) {
     tokio::join!(join_all(others), pods, pulls);
 }
 
-fn without_managed_fields(mut target: ScalingTarget) -> Arc<ScalingTarget> {
-    target.metadata.managed_fields = None;
-    Arc::new(target)
+fn without_managed_fields<K: Resource>(mut object: K) -> Arc<K> {
+    object.meta_mut().managed_fields = None;
+    Arc::new(object)
 }
 
 fn set_owner<K: Resource<DynamicType = ()>>(state: &mut State, key: Key<'_>, object: Option<PartialObjectMeta<K>>) {
@@ -202,6 +217,7 @@ fn note_pull(state: &mut State, key: Key<'_>, event: Option<core::v1::Event>) {
 }
 
 fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>) {
+    state.jobs.set_pod(key.namespace, key.uid, pod.as_ref());
     let pod = pod.filter(|pod| !has_finished(pod));
     state.watchdog.see(key.uid, pod.as_ref().and_then(|pod| progress(pod, cluster.routing)), cluster.clock.now());
     let summary = pod.as_ref().map(PodSummary::of);

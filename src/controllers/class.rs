@@ -51,7 +51,8 @@ struct Totals {
 fn totals_by_class(state: &State, routing: Routing) -> BTreeMap<String, Totals> {
     let mut totals: BTreeMap<&str, Totals> = BTreeMap::new();
     for pod in state.pods.values() {
-        let Some(class) = pod.sized_by.as_deref().or_else(|| state.class_named_for(pod)) else { continue };
+        let named = || state.class_named_for(pod).filter(|_| pod.job.is_none());
+        let Some(class) = pod.sized_by.as_deref().or_else(named) else { continue };
         let totals = totals.entry(class).or_default();
         totals.autoscaled += i64::from(pod.sized_by.is_some() && state.has_autoscaler(pod));
         match request_under_class(state, pod, class, routing) {

@@ -2,6 +2,7 @@
 
 pub mod class;
 mod conditions;
+pub mod job;
 pub mod report;
 pub mod resizer;
 pub mod target;

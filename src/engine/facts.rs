@@ -77,7 +77,7 @@ pub struct PodFacts {
     pub workload: Option<WorkloadKey>,
     /// The class that it belongs to.
     pub class: Option<String>,
-    /// Whether Plimsoll places it. Only then does its class's risk bind its node, and may its request change.
+    /// Whether Plimsoll packs it. Only then does its class's risk bind its node, and does its request follow its usage.
     pub managed: bool,
     /// Its class's baseline, or the request that its author wrote.
     pub baseline: Millicores,
@@ -105,10 +105,12 @@ pub struct Conduct {
     pub most_request: Option<Millicores>,
     /// Since when it has been ready.
     pub ready_since: Option<Timestamp>,
+    /// What it must request to meet its deadline, if its size follows one.
+    pub need: Option<Millicores>,
 }
 
 impl Default for Conduct {
     fn default() -> Self {
-        Self { is_resizable: true, most_request: None, ready_since: Some(Timestamp::default()) }
+        Self { is_resizable: true, most_request: None, ready_since: Some(Timestamp::default()), need: None }
     }
 }

@@ -6,6 +6,7 @@
 //! engines of their own, one for each target or tenant.
 
 mod facts;
+mod jobs;
 pub mod launch;
 mod learning;
 mod placement;

@@ -99,7 +99,8 @@ pub struct NodeReport {
 struct Applicant {
     newcomer: Newcomer,
     baseline: Millicores,
-    budget: Risk,
+    /// The risk that it is promised, unless it has its whole request.
+    budget: Option<Risk>,
     last_day: Period,
 }
 
@@ -112,12 +113,17 @@ impl View {
 impl Applicant {
     fn assess(&self, view: Option<&View>) -> Assessment {
         let Some(view) = view else {
-            return Assessment { risk: 1.0, budget: self.budget, refusal: Some(Refusal::UnknownNode) };
+            return Assessment {
+                risk: 1.0,
+                budget: self.budget.unwrap_or(Risk::DEFAULT),
+                refusal: Some(Refusal::UnknownNode),
+            };
         };
         // One hot replica, or a surge that began minutes ago, is not in any history yet.
         let overloaded_now = view.saturated && view.server.is_none();
         let risk = if overloaded_now { 1.0 } else { view.risk(Some(&self.newcomer), &self.last_day) };
-        let budget = view.budget.map_or(self.budget, |budget| budget.strictest(self.budget));
+        let promised = view.budget.into_iter().chain(self.budget).reduce(Risk::strictest);
+        let budget = promised.unwrap_or(Risk::DEFAULT);
         // A pod that would pass its budget even alone could wait for ever. It may go where the stock scheduler
         // would have put it as written, as long as no other pod there was promised a risk.
         let as_written = || {
@@ -128,14 +134,18 @@ impl Applicant {
                 && (!view.occupied || too_large())
         };
         let refusal = if view.outlook.is_fresh() { Refusal::OverBudget } else { Refusal::FullWithoutData };
-        Assessment { risk, budget, refusal: (risk > budget.share() && !as_written()).then_some(refusal) }
+        Assessment {
+            risk,
+            budget,
+            refusal: (promised.is_some() && risk > budget.share() && !as_written()).then_some(refusal),
+        }
     }
 
     fn preference(&self, view: Option<&View>) -> Preference {
         // On an occupied node with a budget, having passed the filter says all that the risk could.
         let has_budget = |view: &View| view.occupied && view.budget.is_some();
         let risk = if view.is_some_and(has_budget) { 0.0 } else { self.assess(view).risk };
-        match view.filter(|view| view.occupied && risk <= self.budget.share()) {
+        match view.filter(|view| view.occupied && risk <= self.budget.unwrap_or(Risk::DEFAULT).share()) {
             Some(View { server: Some(server), .. }) => server.preference(),
             Some(View { outlook, .. }) => outlook.preference(&self.newcomer),
             None => Preference::Empty { risk },
@@ -152,7 +162,7 @@ impl Engine {
         Applicant {
             newcomer: Newcomer::new(&self.demand_of(facts), self.weights),
             baseline: facts.baseline,
-            budget: self.terms_of(facts).risk,
+            budget: facts.managed.then(|| self.terms_of(facts).risk),
             last_day: self.last_day(),
         }
     }

@@ -20,7 +20,11 @@ impl Engine {
     /// Reports how a pod may be treated while it runs.
     pub fn set_conduct(&mut self, pod: PodId, conduct: Conduct) {
         let Some(pod) = self.pods.get_mut(pod) else { return };
-        pod.conduct = conduct;
+        let earlier = std::mem::replace(&mut pod.conduct, conduct);
+        pod.loan = pod.loan.filter(|_| conduct.need.is_some());
+        if let Some(node) = pod.node.filter(|_| earlier.need != conduct.need) {
+            self.nodes[node].has_new_needs = true;
+        }
         if !conduct.is_resizable {
             (pod.hold, pod.part, pod.last_part) = (None, None, None);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::jobs::Loan;
 use super::views::View;
 use super::{Conduct, NodeSize, PodFacts, WorkloadKey};
 use crate::policy::credits::Account;
@@ -76,6 +77,8 @@ pub(super) struct Node {
     pub heat: Heat,
     /// Whether any of its pods has credit to keep track of.
     pub has_accounts: bool,
+    /// Whether a job there needs something else than when it was last tended.
+    pub has_new_needs: bool,
     /// When its pods' requests are next compared with its busy level.
     pub next_review: Timestamp,
     /// Until when it is remembered to have refused a pod for which its requests left room.
@@ -96,6 +99,7 @@ impl Node {
             reported: None,
             heat: Heat::default(),
             has_accounts: false,
+            has_new_needs: false,
             next_review: Timestamp::default(),
             crowded_until: Timestamp::default(),
             open: OpenSlot::default(),
@@ -149,6 +153,8 @@ pub(super) struct Pod {
     pub part: Option<Millicores>,
     /// The last part of its node's busy level that it was given.
     pub last_part: Option<Millicores>,
+    /// Its size, if that follows a deadline.
+    pub loan: Option<Loan>,
 }
 
 impl Pod {
@@ -166,6 +172,7 @@ impl Pod {
             hold: None,
             part: None,
             last_part: None,
+            loan: None,
         }
     }
 

@@ -62,7 +62,7 @@ impl Engine {
 
     /// Whether [`Engine::tend`] has anything new to go on.
     pub fn needs_tending(&self, node: NodeId) -> bool {
-        self.nodes.get(node).is_some_and(|node| node.heat.is_new || node.has_accounts)
+        self.nodes.get(node).is_some_and(|node| node.heat.is_new || node.has_accounts || node.has_new_needs)
     }
 
     /// Brings the goals of a node's pods up to date.
@@ -74,6 +74,7 @@ impl Engine {
         if std::mem::take(&mut self.nodes[id].heat.is_new) {
             self.relieve(id);
         }
+        self.lend_to_jobs(id);
         let node = &self.nodes[id];
         if node.heat.since.is_none() && self.now >= node.next_review && self.is_fresh(node) {
             self.nodes[id].next_review = self.now + self.hour();
@@ -150,7 +151,9 @@ impl Engine {
     /// What bounds a pod's size, apart from its tenant.
     pub fn bounds(&self, pod: PodId) -> Bounds {
         let bounds = |pod: &Pod| Bounds {
-            peak: pod.facts.limit,
+            peak: pod.facts.limit.filter(|_| pod.conduct.need.is_none()),
+            need: pod.loan.map(|loan| loan.request),
+            loan: pod.loan.map(|loan| loan.limit),
             credit_limit: pod.is_out_of_credit().then_some(pod.facts.baseline),
             hold: pod.hold,
             part: pod.part,

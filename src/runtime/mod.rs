@@ -31,6 +31,7 @@ use crate::controllers::target::{self, Targets};
 use crate::controllers::tenant::Hub;
 use crate::engine::{self, Engine};
 use crate::extender::Extender;
+use crate::policy::deadlines::Queue;
 use crate::sources::kubelet::{Kubelets, Trust};
 use crate::telemetry::Metrics;
 use crate::webhook::registration::{self, Credentials};
@@ -41,6 +42,8 @@ pub struct Settings {
     pub engine: engine::Settings,
     /// How launch time decides.
     pub launch_method: engine::launch::Method,
+    /// The order of jobs that wait for CPU.
+    pub job_queue: Queue,
     /// How targets are scaled.
     pub scaling: target::Settings,
     /// Where clusters share tenants, if this one does.
@@ -123,6 +126,7 @@ pub async fn run(config: kube::Config, settings: Settings) -> anyhow::Result<()>
         kubelets,
         stores,
         hub: settings.hub,
+        job_queue: settings.job_queue,
         verifies_kubelets,
         scrape_interval: settings.scrape_interval,
         checkpoint_interval: settings.checkpoint_interval,

@@ -15,8 +15,9 @@ use crate::cluster::tenants::Tenant;
 use crate::cluster::{Cluster, manifests, usage};
 use crate::controllers::target::Targets;
 use crate::controllers::tenant::{self, Hub};
-use crate::controllers::{class, report, resizer};
+use crate::controllers::{class, job, report, resizer};
 use crate::extender::{self, Extender};
+use crate::policy::deadlines::Queue;
 use crate::policy::packing::watchdog::Scheduling;
 use crate::sources::kubelet::Kubelets;
 use crate::webhook;
@@ -51,6 +52,7 @@ pub struct Replica {
     pub kubelets: Kubelets,
     pub stores: Persistence,
     pub hub: Option<Hub>,
+    pub job_queue: Queue,
     pub verifies_kubelets: bool,
     pub scrape_interval: Duration,
     pub checkpoint_interval: Duration,
@@ -138,6 +140,7 @@ impl Replica {
         tasks.keep(usage::run(cluster.clone(), self.kubelets.clone(), self.scrape_interval));
         tasks.keep(class::run(cluster.clone(), self.scrape_interval));
         tasks.keep(tenant::run(cluster.clone(), self.hub.clone(), self.scrape_interval));
+        tasks.keep(job::run(cluster.clone(), self.job_queue, self.scrape_interval));
         tasks.keep(report::run(
             cluster.clone(),
             self.targets.clone(),

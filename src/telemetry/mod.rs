@@ -51,6 +51,8 @@ pub struct Metrics {
     pub waiting_pods: IntGauge,
     /// Resizes, by `outcome`.
     pub resizes: IntCounterVec,
+    /// Runs of jobs with deadlines that have ended or were refused, by `outcome`.
+    pub job_runs: IntCounterVec,
     /// Evictions from hot nodes, by `outcome`.
     pub evictions: IntCounterVec,
     /// Sized pods that an HPA or a VPA has come to act on.
@@ -104,6 +106,7 @@ impl Metrics {
             nudges: registered(&registry, IntCounter::with_opts(nudges)?)?,
             waiting_pods: gauge("waiting_pods", "Pods for which the filter left no node.")?,
             resizes: by_outcome("resizes_total", "Resizes, by their cause or their failure.")?,
+            job_runs: by_outcome("job_runs_total", "Runs of jobs with deadlines that have ended or were refused.")?,
             evictions: by_outcome("evictions_total", "Evictions from hot nodes.")?,
             autoscaled_pods: gauge(
                 "autoscaled_pods",

@@ -75,15 +75,19 @@ impl Webhook {
             |skip: &Skip| matches!(skip, Skip::UnknownClass(_) | Skip::NamespaceNotSelected | Skip::UnknownOwner);
         let is_settled = |verdict: &Option<Verdict>| match verdict {
             Some(verdict) => !verdict.outcome.as_ref().err().into_iter().chain(&verdict.passed_over).any(is_early),
-            None => opted_out,
+            None => opted_out || summary.job.is_some(),
         };
         let routing = self.cluster.routing;
+        // So that a class does not decide for a job whose own object has yet to be reported.
+        let is_known =
+            |state: &mut crate::cluster::State| summary.job.is_none() || state.jobs.object_of(&summary).is_some();
+        self.cluster.once_caught_up(WATCH_PATIENCE, is_known, |is_known| *is_known).await;
         let ask = |state: &mut _| decide(state, &summary, routing);
         if let Some(verdict) = self.cluster.once_caught_up(WATCH_PATIENCE, ask, is_settled).await {
             let hold = Hold::of(&self.cluster.state(), routing, self.cluster.clock.now());
             let warnings = [warning(&verdict, hold, &summary), tenant_warning(&verdict, &summary)];
             response.warnings = Some(Vec::from_iter(warnings.into_iter().flatten())).filter(|all| !all.is_empty());
-            let is_tenant_s = verdict.class.is_none();
+            let is_classless = verdict.class.is_none();
             let outcome = match (verdict.mode, verdict.outcome, hold) {
                 (Mode::Observe, ..) => "Observed",
                 (_, Ok(sizing), None) => {
@@ -97,7 +101,7 @@ impl Webhook {
                     if request.dry_run || may_change {
                         mutation::note_skip(&mut pod, skip.reason(), &skip);
                     }
-                    if may_change && is_tenant_s && skip.allows_routing() {
+                    if may_change && is_classless && skip.allows_routing() {
                         routing.route(pod.spec.get_or_insert_default());
                     }
                     skip.reason()

@@ -129,3 +129,25 @@ fn a_cluster_s_record_of_v1alpha1_opens() {
         [2500, 128, 2000, 2400]
     );
 }
+
+#[test]
+fn a_job_profile_of_v1alpha1_opens() {
+    use plimsoll::policy::deadlines::{Input, Measure, Model};
+
+    let miss = json!({"errors": {"LawWithTrees": 0.1, "BaggedM5P": -0.2, "FromALaterRelease": 3}, "doubt": 0.05});
+    let spec = json!({"runs": [
+        {
+            "job": "etl-2", "uid": "2", "finishedAt": "2027-01-04T12:00:00Z", "inputs": {"size": "2Ki", "kind": "full"}, "cores": 1.5,
+            "hadSpareCpu": true, "seconds": 60, "coreSeconds": 80.5, "peakMemoryMiB": 300, "timeMiss": miss, "memoryMiss": miss,
+        },
+        {"cores": 1, "seconds": 10},
+    ]});
+    let profile = serde_json::from_value::<plimsoll::api::job::JobProfileSpec>(spec).unwrap().read();
+    let [older, newer] = &profile.runs[..] else { panic!("{profile:?}") };
+    assert_eq!((older.seconds, newer.cpu, newer.had_spare_cpu), (10.0, 1.5, true));
+    assert_eq!(
+        (newer.core_seconds, newer.peak_memory, &newer.inputs["size"]),
+        (Some(80.5), Some(300.0), &Input::Number(2048.0))
+    );
+    assert_eq!(newer.misses[&Measure::Memory].errors, [(Model::LawWithTrees, 0.1), (Model::BaggedM5p, -0.2)].into());
+}

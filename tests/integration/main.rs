@@ -4,6 +4,7 @@ mod arima;
 mod commands;
 mod formats;
 mod import;
+mod jobs;
 mod launch;
 mod layers;
 mod properties;

@@ -15,7 +15,9 @@ rules:
 - {apiGroups: [""], resources: [pods, nodes, events, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+# A DeadlineJob makes a Job. The patch suspends one that was killed for memory, or gives a finished one its time to live.
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 # A ScalingTarget can name any kind. The patch of an HPA is its minReplicas, in Assist mode.
 - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch]}
@@ -23,6 +25,9 @@ rules:
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 - {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets, tenantcapacities], verbs: [list, watch]}
 - {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status, tenantcapacities/status], verbs: [patch]}
+- {apiGroups: [plimsoll.dev], resources: [deadlinejobs], verbs: [get, list, watch]}
+- {apiGroups: [plimsoll.dev], resources: [deadlinejobs/status], verbs: [patch]}
+- {apiGroups: [plimsoll.dev], resources: [jobprofiles], verbs: [get, create, update]}
 {{- if $packs }}
 # The patch is the annotation that wakes a waiting pod, or records one that a tenant takes over.
 - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
@@ -70,3 +75,29 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
 subjects: [{kind: ServiceAccount, name: plimsoll, namespace: {{ $.Release.Namespace | quote }}}]
 {{- end }}
+---
+# The operator makes a DeadlineJob's Job, so only someone who could make that Job may ask it to.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-jobs
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+    - {operations: [CREATE, UPDATE], apiGroups: [plimsoll.dev], apiVersions: ["*"], resources: [deadlinejobs]}
+  validations:
+  - expression: >-
+      (oldObject != null && object.spec == oldObject.spec) ||
+      authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+    message: Only someone who may create Jobs in a namespace may write a DeadlineJob there
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-jobs
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+spec: {policyName: plimsoll-jobs, validationActions: [Deny]}

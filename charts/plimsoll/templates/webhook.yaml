@@ -1,6 +1,7 @@
 {{- if ne .Values.scheduler.mode "none" }}
 {{- $labelled := list (dict "key" "plimsoll.dev/class" "operator" "Exists") (dict "key" "plimsoll.dev/class" "operator" "NotIn" "values" (list "none" "")) }}
 {{- $unlabelled := list (dict "key" "plimsoll.dev/class" "operator" "DoesNotExist") }}
+{{- $jobs := list (dict "key" "plimsoll.dev/job" "operator" "Exists") }}
 {{- $ordinary := list (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" .Release.Namespace | uniq)) -}}
 # The selectors keep every other pod from ever waiting on Plimsoll. The operator fills in caBundle and the path,
 # and adds an entry for each tenant.
@@ -14,7 +15,7 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 webhooks:
-{{- range list (list "pod" $labelled $ordinary) (list "namespace" $unlabelled (concat $labelled $ordinary)) }}
+{{- range list (list "pod" $labelled $ordinary) (list "namespace" $unlabelled (concat $labelled $ordinary)) (list "job" $jobs $ordinary) }}
 - name: {{ index . 0 }}-label.plimsoll.dev
   clientConfig:
     service: {name: plimsoll, namespace: {{ $.Release.Namespace | quote }}, port: 443}

@@ -10,8 +10,8 @@ use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
-use plimsoll::api::PodSummary;
 use plimsoll::api::resize::{self, Setback};
+use plimsoll::api::{PodSummary, has_finished};
 use serde_json::json;
 
 use super::{Machine, Resizing, Shared, SimulatedPod};
@@ -55,7 +55,7 @@ fn set_running(fleet: &Shared, pod: &Pod, running: bool) -> Option<(Duration, Re
     let mut fleet = fleet.lock();
     let Machine { pods, startup, resizing, .. } = fleet.machines.get_mut(&node?)?;
     let used = pods.remove(&uid).map(|(_, used)| used).unwrap_or_default();
-    if running {
+    if running && !has_finished(pod) {
         let app = pod.labels().get("app").cloned().unwrap_or_default();
         pods.insert(uid, (SimulatedPod { namespace, name, app, limit, is_ready: started.is_some() }, used));
     }

@@ -10,6 +10,7 @@ mod classes;
 mod doctor;
 mod fleet;
 mod holds;
+mod jobs;
 mod lab;
 mod launch;
 mod leadership;

@@ -4,6 +4,7 @@ mod availability;
 mod cgroups;
 mod default_scheduler;
 mod installing;
+mod jobs;
 mod launching;
 mod leaving;
 mod racing;

@@ -17,12 +17,16 @@ const EVERYWHERE: &[Rule] = &[
     ("", "pods nodes events namespaces limitranges resourcequotas", "list watch", None),
     ("", "nodes/metrics", "get", None),
     ("apps", "replicasets deployments statefulsets", "list watch", None),
-    ("batch", "jobs", "list watch", None),
+    ("batch", "jobs", "get list watch create patch", None),
+    ("batch", "cronjobs", "get", None),
     ("*", "*/scale", "get patch", None),
     ("autoscaling", "horizontalpodautoscalers", "get list watch patch", None),
     ("autoscaling.k8s.io", "verticalpodautoscalers", "list watch", None),
     ("events.k8s.io", "events", "create patch", None),
     ("plimsoll.dev", "burstablepodclasses scalingtargets tenantcapacities", "list watch", None),
+    ("plimsoll.dev", "deadlinejobs", "get list watch", None),
+    ("plimsoll.dev", "deadlinejobs/status", "patch", None),
+    ("plimsoll.dev", "jobprofiles", "get create update", None),
     ("plimsoll.dev", "burstablepodclasses/status scalingtargets/status tenantcapacities/status", "patch", None),
 ];
 const FOR_PACKING: &[Rule] = &[

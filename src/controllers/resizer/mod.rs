@@ -112,7 +112,7 @@ impl Resizer {
         cluster.metrics.resizes.with_label_values(&[name]).inc();
         match (&outcome, order.cause) {
             // A kubelet stops reporting a pod's Events after a few dozen, so routine changes get none.
-            (Ok(_), Cause::Usage | Cause::Shared) => {}
+            (Ok(_), Cause::Usage | Cause::Shared | Cause::Spare) => {}
             (Ok(_), cause) => cluster.announcer.normal(about, name, &format!("{cause}. {}", order.describe())),
             (Err(error), _) => {
                 cluster.announcer.warning(about, &format!("Resize{name}"), &format!("Not resized, because {error}"))

@@ -21,13 +21,17 @@ pub enum Cause {
     Usage,
     #[error("Its part of its tenant's capacity has changed")]
     Shared,
+    #[error("Its node's spare CPU has changed")]
+    Spare,
+    #[error("It has fallen behind its deadline")]
+    Behind,
     #[error("It has no credit left, and is held to its baseline")]
     OutOfCredit,
     #[error("Its node is overloaded, and it is held back so that other pods get their baselines")]
     HeldBack,
     #[error("It may burst again")]
     Released,
-    #[error("It goes back to what its author wrote, because an autoscaler needs that or its class or tenant has gone")]
+    #[error("It goes back to what its author wrote, because an autoscaler needs that or whatever sized it has gone")]
     Restored,
 }
 
@@ -37,6 +41,8 @@ impl Cause {
         match self {
             Self::Usage => "Usage",
             Self::Shared => "Shared",
+            Self::Spare => "Spare",
+            Self::Behind => "Behind",
             Self::OutOfCredit => "OutOfCredit",
             Self::HeldBack => "HeldBack",
             Self::Released => "Released",
@@ -91,7 +97,7 @@ fn goal_of(state: &State, node: NodeId, uid: &str, pod: &PodSummary, sizes: &Siz
     let grant = tenant.map_or(Some(None), |tenant| tenant.pool.grant(uid).map(Some))?;
     let is_flexible = tenant.is_some_and(|it| it.pool.member(uid).is_some_and(|member| member.ceiling.is_some()));
     let has_class = pod.sized_by.as_ref().is_some_and(|class| state.classes.contains_key(class));
-    if state.has_autoscaler(pod) || !(has_class || tenant.is_some()) {
+    if state.has_autoscaler(pod) || !(has_class || tenant.is_some() || state.jobs.paces(pod)) {
         let written = sizes.applied.nearest(&pod.written, no_limit);
         let limit = grant.and_then(|it| it.limit).filter(|_| is_flexible || pod.holdings.limit.is_some());
         let (goal, shape) = (Goal { request: None, limit: limit.map(|it| it - pod.overhead) }, state.shape_of(pod)?);
@@ -118,6 +124,8 @@ fn goal_of(state: &State, node: NodeId, uid: &str, pod: &PodSummary, sizes: &Siz
     let own = Goal { request: without_overhead(goal.request), limit: without_overhead(goal.limit) };
     let cpu = sizes.applied.at(own, &shape, no_limit, ranges);
     let cause = match is_held {
+        _ if bounds.need > Some(pod.held) && cpu.request() > sizes.applied.request() => Cause::Behind,
+        _ if bounds.loan.is_some() => Cause::Spare,
         _ if limits(&cpu).eq(limits(&sizes.applied)) => Cause::Usage,
         false if bounds.allocation.is_some() => Cause::Shared,
         false => Cause::Released,

@@ -4,7 +4,7 @@ use super::pace::CLOSING_SECONDS;
 use super::{LEAST_CPU, Timing};
 use crate::units::Millicores;
 
-/// The CPU that services leave on one node.
+/// The CPU that services leave on one node, or of a tenant.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Room {
     /// What is free now.
@@ -14,15 +14,18 @@ pub struct Room {
 }
 
 impl Room {
-    fn in_the_end(&self) -> Millicores {
-        self.free + self.held.iter().map(|(_, cpu)| *cpu).sum()
+    /// The same once every job has ended.
+    pub fn emptied(&self) -> Self {
+        Self { free: self.after(f64::MAX), held: Vec::new() }
+    }
+
+    fn after(&self, wait: f64) -> Millicores {
+        self.free + self.held.iter().filter(|(end, _)| *end <= wait).map(|(_, cpu)| *cpu).sum()
     }
 
     /// What is free now and after each job has ended, with the seconds until then.
     fn openings(&self) -> impl Iterator<Item = (f64, Millicores)> {
-        let ended_by = |wait: f64| self.held.iter().filter(move |(end, _)| *end <= wait).map(|(_, cpu)| *cpu);
-        let later = self.held.iter().map(move |(wait, _)| (*wait, self.free + ended_by(*wait).sum()));
-        std::iter::once((0.0, self.free)).chain(later)
+        self.held.iter().map(|(wait, _)| *wait).chain([0.0]).map(|wait| (wait, self.after(wait)))
     }
 }
 
@@ -89,14 +92,19 @@ impl Applicant<'_> {
         Admission { prospect, must_wait: wait > 0.0 && prospect != Prospect::Infeasible, cpu, earliest: Some(earliest) }
     }
 
-    /// Decides, given the nodes that would take it. A job waits only where that improves its prospect.
-    pub fn admit(&self, mut rooms: Vec<&Room>) -> Admission {
+    /// Decides, given the nodes that would take it and its tenant. A job waits only where that improves its prospect.
+    pub fn admit(&self, mut rooms: Vec<Room>, tenant: Option<Room>) -> Admission {
         // Several pods need several nodes, or must share some. The worst of those decides.
-        rooms.sort_by_key(|room| std::cmp::Reverse(room.in_the_end()));
+        rooms.sort_by_key(|room| std::cmp::Reverse(room.after(f64::MAX)));
         let per_node = self.pods.div_ceil(rooms.len().max(1) as u32).max(1);
         let deciding = rooms.iter().skip(self.pods.max(1).div_ceil(per_node) as usize - 1);
-        let mut openings: Vec<_> = deciding.flat_map(|room| room.openings()).collect();
-        openings.iter_mut().for_each(|(_, cpu)| *cpu = Millicores(cpu.0 / per_node).min(self.ceiling));
+        let mut openings: Vec<_> = deciding.clone().flat_map(|room| room.openings()).collect();
+        let of_nodes = |wait| deciding.clone().map(|room| room.after(wait)).max().unwrap_or_default();
+        openings.extend(tenant.iter().flat_map(|tenant| &tenant.held).map(|(wait, _)| (*wait, of_nodes(*wait))));
+        for (wait, cpu) in &mut openings {
+            let of_tenant = tenant.as_ref().map_or(u32::MAX, |tenant| tenant.after(*wait).0 / self.pods.max(1));
+            *cpu = Millicores((cpu.0 / per_node).min(of_tenant)).min(self.ceiling);
+        }
         openings.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
         // An opening matters only if it is wider than every earlier one.
         let mut widest = LEAST_CPU.min(self.ceiling) - Millicores(1);

@@ -25,12 +25,13 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// Takes in a running total of core-seconds at some age, and the cores that it could have had since the last.
-    pub fn read(&mut self, seconds: f64, used: f64, offered: f64) {
+    /// Takes in a running total of core-seconds at some age. `offered` gives the cores that it could have had, from
+    /// those that it used.
+    pub fn read(&mut self, seconds: f64, used: f64, offered: impl FnOnce(f64) -> f64) {
         let span = seconds - self.seconds;
         if span >= SHORTEST_SPAN && used >= self.used {
             self.rate = (used - self.used) / span;
-            self.offered += span * offered.max(self.rate);
+            self.offered += span * offered(self.rate).max(self.rate);
             (self.seconds, self.used, self.peak_rate) = (seconds, used, self.peak_rate.max(self.rate));
         }
     }

@@ -6,9 +6,9 @@ pub enum Queue {
     /// First come, first served
     Fcfs,
     /// Shortest job first
-    #[default]
     Sjf,
     /// Earliest deadline first
+    #[default]
     Edf,
     /// Least slack time first
     Lstf,

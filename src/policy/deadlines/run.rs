@@ -34,7 +34,7 @@ pub enum Measure {
 }
 
 /// One way of predicting. A predictor combines several.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs, reason = "`Predictor` describes them")]
 pub enum Model {
     LawWithTrees,
@@ -46,6 +46,36 @@ pub enum Model {
     RepTree,
     BaggedM5p,
     BaggedRepTree,
+}
+
+impl Model {
+    /// Every one.
+    pub const ALL: [Self; 9] = [
+        Self::LawWithTrees,
+        Self::LawWithNeighbours,
+        Self::Trees,
+        Self::Analytical,
+        Self::LinearRegression,
+        Self::M5p,
+        Self::RepTree,
+        Self::BaggedM5p,
+        Self::BaggedRepTree,
+    ];
+
+    /// The name under which its errors are stored.
+    pub fn name(self) -> &'static str {
+        [
+            "LawWithTrees",
+            "LawWithNeighbours",
+            "Trees",
+            "Analytical",
+            "LinearRegression",
+            "M5P",
+            "REPTree",
+            "BaggedM5P",
+            "BaggedREPTree",
+        ][self as usize]
+    }
 }
 
 /// How a run compared with what the earlier ones predicted for it.

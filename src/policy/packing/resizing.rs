@@ -18,6 +18,10 @@ pub struct Bounds {
     pub reservation: Option<Millicores>,
     /// Its part of its node's busy level, or its weight on an overloaded node; `None` until either is known.
     pub part: Option<Millicores>,
+    /// What its deadline needs.
+    pub need: Option<Millicores>,
+    /// That, and its part of its node's spare CPU.
+    pub loan: Option<Millicores>,
     /// Its class's least request.
     pub least_request: Millicores,
     /// The request that a quota or a queue admitted it with.
@@ -37,10 +41,17 @@ impl Bounds {
     /// The limit is the least of the limits, and the request the greatest of the needs within that.
     pub fn goal(self) -> Goal {
         let least = |bounds: &[Option<Millicores>]| bounds.iter().flatten().min().copied();
-        let limit = least(&[self.credit_limit, self.hold, self.allocation])
+        let limit = least(&[self.credit_limit, self.hold, self.allocation, self.loan])
             .filter(|limit| self.peak.is_none_or(|peak| *limit < peak));
         let ceiling = least(&[self.peak, limit, self.most_request]).unwrap_or(Millicores::MAX);
-        Goal { request: self.part.max(self.reservation).map(|need| need.max(self.least_request).min(ceiling)), limit }
+        Goal {
+            request: self
+                .part
+                .max(self.reservation)
+                .max(self.need)
+                .map(|need| need.max(self.least_request).min(ceiling)),
+            limit,
+        }
     }
 }
 
@@ -171,6 +182,7 @@ mod tests {
             (Bounds { hold: m(2500), part: m(3000), ..free }, m(2000), None),
             (Bounds { allocation: m(700), reservation: m(300), ..free }, m(700), m(700)),
             (Bounds { allocation: m(1500), reservation: m(1200), hold: m(1400), ..free }, m(1200), m(1400)),
+            (Bounds { need: m(1200), loan: m(1900), allocation: m(1100), ..free }, m(1100), m(1100)),
             (Bounds { part: m(1), ..free }, m(25), None),
             (Bounds { most_request: m(500), ..free }, m(500), None),
             (Bounds { part: None, peak: None, credit_limit: m(400), ..free }, None, m(400)),

@@ -10,6 +10,7 @@ use crate::units::Timestamp;
 
 const NODE: &str = "node_cpu_usage_seconds_total";
 const POD: &str = "pod_cpu_usage_seconds_total";
+const MEMORY: &str = "pod_memory_working_set_bytes";
 const FAILURE: &str = "resource_scrape_error";
 /// A kubelet refreshes a pod's counter up to 20 s later than its node's. Beyond this, the pod's is stuck.
 const MOST_LAG_MILLIS: i64 = 60_000;
@@ -63,6 +64,18 @@ impl Counter {
     }
 }
 
+fn samples(page: &str, is_wanted: impl Fn(&&str) -> bool) -> Vec<Sample> {
+    let lines = page.lines().filter(is_wanted).map(|line| Ok(line.to_owned()));
+    Scrape::parse(lines).map_or(Vec::new(), |page| page.samples)
+}
+
+/// The bytes of memory that a page shows a pod to be using.
+pub fn memory_of(page: &str, (namespace, pod): &(String, String)) -> Option<f64> {
+    let samples = samples(page, |line| line.starts_with(MEMORY) && line.contains(pod.as_str()));
+    let is_own = |it: &&Sample| it.labels.get("namespace") == Some(namespace) && it.labels.get("pod") == Some(pod);
+    samples.iter().filter(is_own).find_map(Counter::read).map(|gauge| gauge.core_seconds).filter(|bytes| *bytes > 0.0)
+}
+
 /// The last readings of one kubelet.
 #[derive(Debug, Default)]
 pub struct Counters {
@@ -71,19 +84,25 @@ pub struct Counters {
 }
 
 impl Counters {
+    fn as_meter(&self, pod: &Counter) -> Meter {
+        let newest = self.node.map_or(0, |node| node.millis);
+        let age = Duration::from_millis((newest - pod.millis).clamp(0, MOST_LAG_MILLIS).unsigned_abs());
+        Meter { at: Timestamp(pod.millis.max(0).unsigned_abs()), used: pod.core_seconds, age }
+    }
+
     /// Each pod's running total, as the last page had it.
     pub fn meters(&self) -> impl Iterator<Item = (&(String, String), Meter)> {
-        let newest = self.node.map_or(0, |node| node.millis);
-        self.pods.iter().map(move |(name, pod)| {
-            let age = Duration::from_millis((newest - pod.millis).clamp(0, MOST_LAG_MILLIS).unsigned_abs());
-            (name, Meter { at: Timestamp(pod.millis.max(0).unsigned_abs()), used: pod.core_seconds, age })
-        })
+        self.pods.iter().map(|(name, pod)| (name, self.as_meter(pod)))
+    }
+
+    /// One pod's.
+    pub fn meter(&self, name: &(String, String)) -> Option<Meter> {
+        self.pods.get(name).map(|pod| self.as_meter(pod))
     }
 
     /// Takes in a page. There is usage only if the node's counter has moved on since the last one.
     pub fn read(&mut self, page: &str) -> Result<Option<Usage>, PageError> {
-        let wanted = page.lines().filter(|line| [NODE, POD, FAILURE].iter().any(|name| line.starts_with(name)));
-        let samples = Scrape::parse(wanted.map(|line| Ok(line.to_owned()))).map_or(Vec::new(), |page| page.samples);
+        let samples = samples(page, |line| [NODE, POD, FAILURE].iter().any(|name| line.starts_with(name)));
         let counters = |name| {
             let named = samples.iter().filter(move |sample| sample.metric == name);
             named.filter_map(|sample| Some((&sample.labels, Counter::read(sample)?)))

@@ -5,7 +5,7 @@ mod throttling;
 
 use std::time::Duration;
 
-pub use counters::{Counters, PageError, Usage};
+pub use counters::{Counters, PageError, Usage, memory_of};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
