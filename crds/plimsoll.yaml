@@ -1787,3 +1787,559 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: deadlinejobs.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: DeadlineJob
+    plural: deadlinejobs
+    shortNames:
+    - djob
+    - djobs
+    singular: deadlinejob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.deadline
+      name: Deadline
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Feasible')].status
+      name: Feasible
+      type: string
+    - jsonPath: .status.plan.cpu
+      name: CPU
+      type: string
+    - jsonPath: .status.plan.runtime
+      name: Predicted
+      type: string
+    - jsonPath: .status.runs[0].runtime
+      name: Took
+      type: string
+    - jsonPath: .status.runs[0].outcome
+      name: Outcome
+      type: string
+    - jsonPath: .status.runs[0].expectedFinish
+      name: Expected
+      priority: 1
+      type: string
+    - jsonPath: .status.recommendedMemory
+      name: Memory
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Job that gets the least CPU which meets its deadline, as earlier runs predict.
+        properties:
+          spec:
+            description: What to run, and by when.
+            properties:
+              cronJobName:
+                description: >-
+                  A CronJob whose runs are sized instead. Its pods need the label
+                  plimsoll.dev/job with this object's name.
+                maxLength: 52
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              deadline:
+                description: >-
+                  A length of time from this object's creation, such as 2h or 1h30m, or a moment,
+                  such as 2030-01-31T06:00:00Z.
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be a length of time in d, h, m and s, such as 2h, or a moment with its
+                    zone, such as 2030-01-31T06:00:00Z
+                  rule: >-
+                    self.matches('^(([0-9]+([.][0-9]+)?[dhms])+|[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(Z|[-+][0-9]{2}:[0-9]{2}))$')
+              inputs:
+                additionalProperties:
+                  maxLength: 63
+                  x-kubernetes-int-or-string: true
+                description: "What its time depends on: quantities, such as 40Gi or \"0.5\", and names. Time is first taken to grow with size."
+                maxProperties: 16
+                type: object
+              jobTemplate:
+                description: >-
+                  The metadata and spec of the Job, as in a CronJob. A CPU limit there is the
+                  most that it gets.
+                properties:
+                  metadata:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                type: object
+              lowerMemory:
+                default: false
+                description: >-
+                  Whether it may get the recommended memory even if that is less than its
+                  template's.
+                type: boolean
+              memoryRetries:
+                default: 2
+                description: >-
+                  How often a run that is killed for memory is started again, each time with
+                  twice as much.
+                format: uint8
+                maximum: 5.0
+                minimum: 0.0
+                type: integer
+              mode:
+                default: Enforce
+                description: >-
+                  Enforce sizes the Job. Observe runs it as written, learns, and reports what it
+                  would have got.
+                enum:
+                - Enforce
+                - Observe
+                type: string
+              onInfeasible:
+                default: Run
+                description: "What to do if the deadline cannot be met: Run it as fast as can be, or Refuse to."
+                enum:
+                - Run
+                - Refuse
+                type: string
+              predictor:
+                default: Plimsoll
+                description: >-
+                  Plimsoll is a scaling law with trees. The others are the paper's, each with
+                  Analytical until it does better.
+                enum:
+                - Plimsoll
+                - Analytical
+                - LinearRegression
+                - M5P
+                - REPTree
+                - BaggedM5P
+                - BaggedREPTree
+                type: string
+              profile:
+                description: >-
+                  The JobProfile in this namespace from which it learns, and to which it adds.
+                  The default is its own name.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              value:
+                default: 1
+                description: What finishing on time is worth. Only the queue policies hv, hd and hru read it.
+                format: uint32
+                maximum: 1000000.0
+                minimum: 0.0
+                type: integer
+            required:
+            - deadline
+            type: object
+            x-kubernetes-validations:
+            - message: needs exactly one of jobTemplate, cronJobName
+              rule: "(has(self.jobTemplate) ? 1 : 0) + (has(self.cronJobName) ? 1 : 0) == 1"
+            - message: cannot change between jobTemplate and cronJobName
+              rule: has(self.cronJobName) == has(oldSelf.cronJobName)
+            - fieldPath: .deadline
+              message: must be a length of time, which each of the CronJob's runs gets
+              rule: "!has(self.cronJobName) || !self.deadline.contains('T')"
+            - message: a CronJob's runs cannot be refused, and keep their memory
+              rule: "!has(self.cronJobName) || (self.onInfeasible == 'Run' && !self.lowerMemory)"
+          status:
+            description: What was decided, and what came of it.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready, Feasible, OnTime and Complete.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                default: Pending
+                description: >-
+                  Pending, Queued, Running, Succeeded, Failed or Refused. For a CronJob it is
+                  Recurring.
+                enum:
+                - Pending
+                - Queued
+                - Running
+                - Succeeded
+                - Failed
+                - Refused
+                - Recurring
+                type: string
+              plan:
+                description: What earlier runs predict for this one, or for a CronJob's next.
+                nullable: true
+                properties:
+                  cpu:
+                    description: The CPU that each pod should request.
+                    type: string
+                  earliestFinish:
+                    description: When it could have finished with all the CPU that services leave.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  runsLearned:
+                    description: How many runs this was learned from.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  runtime:
+                    description: The time that it would take with only that.
+                    type: string
+                  runtimeBound:
+                    description: The time that 95% of runs stay within.
+                    type: string
+                required:
+                - cpu
+                - runsLearned
+                - runtime
+                - runtimeBound
+                type: object
+              recommendedMemory:
+                description: The memory that should be enough for each pod.
+                nullable: true
+                type: string
+              runs:
+                default: []
+                description: "Its Jobs, newest first: each attempt, or a CronJob's latest runs."
+                items:
+                  description: One Job.
+                  properties:
+                    cpu:
+                      description: The CPU that each pod started with. It is absent if they run as written.
+                      nullable: true
+                      type: string
+                    createdAt:
+                      description: When it was made.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    deadline:
+                      description: When it is due.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    expectedFinish:
+                      description: When it is expected to finish.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    inputs:
+                      additionalProperties:
+                        maxLength: 63
+                        x-kubernetes-int-or-string: true
+                      description: Its inputs.
+                      maxProperties: 16
+                      type: object
+                    job:
+                      default: ""
+                      description: Its name.
+                      type: string
+                    killedForMemory:
+                      description: The container that was killed for memory, if one was.
+                      nullable: true
+                      type: string
+                    memory:
+                      additionalProperties:
+                        type: string
+                      description: The memory of each container that does not have its template's.
+                      type: object
+                    neededCpu:
+                      description: The CPU that they need since they fell behind.
+                      nullable: true
+                      type: string
+                    outcome:
+                      description: Met, Missed, Failed, OutOfMemory or Deleted.
+                      enum:
+                      - Met
+                      - Missed
+                      - Failed
+                      - OutOfMemory
+                      - Deleted
+                      - null
+                      nullable: true
+                      type: string
+                    predictedRuntime:
+                      description: The time that was predicted for it.
+                      nullable: true
+                      type: string
+                    readings:
+                      default:
+                        coreSeconds: 0.0
+                        cores: 0.0
+                        offeredCoreSeconds: 0.0
+                        peakCores: 0.0
+                        seconds: 0.0
+                      description: What kubelets have shown of it.
+                      properties:
+                        coreSeconds:
+                          default: 0.0
+                          description: The CPU time that it used.
+                          format: double
+                          type: number
+                        cores:
+                          default: 0.0
+                          description: The cores that it used lately.
+                          format: double
+                          type: number
+                        offeredCoreSeconds:
+                          default: 0.0
+                          description: The CPU time that it could have used.
+                          format: double
+                          type: number
+                        peakCores:
+                          default: 0.0
+                          description: The most that it used between two readings.
+                          format: double
+                          type: number
+                        peakMemoryMiB:
+                          description: The most memory that it was seen to use.
+                          format: double
+                          nullable: true
+                          type: number
+                        seconds:
+                          default: 0.0
+                          description: The time from its start that they cover.
+                          format: double
+                          type: number
+                      type: object
+                    runtime:
+                      description: The time that it took.
+                      nullable: true
+                      type: string
+                    startedAt:
+                      description: When its first container started.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    uid:
+                      description: Its UID, once it has been made.
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: DeadlineJob
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name has at most 60 characters
+          rule: self.metadata.name.size() <= 60
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobprofiles.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: JobProfile
+    plural: jobprofiles
+    singular: jobprofile
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.runs[0].job
+      name: Last job
+      type: string
+    - jsonPath: .spec.runs[0].finishedAt
+      name: Last finished
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The finished runs from which a namespace's DeadlineJobs learn. Plimsoll writes
+          it. Delete it to start afresh.
+        properties:
+          spec:
+            description: The runs.
+            properties:
+              runs:
+                default: []
+                description: The latest, newest first.
+                items:
+                  description: One run.
+                  properties:
+                    coreSeconds:
+                      description: The CPU time that each pod used.
+                      format: double
+                      maximum: 1000000000000000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: number
+                    cores:
+                      description: The cores that each pod had, up to the most that it used.
+                      format: double
+                      maximum: 100000.0
+                      minimum: 0.001
+                      type: number
+                    finishedAt:
+                      description: When it finished.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    hadSpareCpu:
+                      description: Whether it could have had clearly more.
+                      type: boolean
+                    inputs:
+                      additionalProperties:
+                        maxLength: 63
+                        x-kubernetes-int-or-string: true
+                      description: Its inputs.
+                      maxProperties: 16
+                      type: object
+                    job:
+                      description: Its Job's name.
+                      nullable: true
+                      type: string
+                    memoryMiss:
+                      description: How well its memory was.
+                      nullable: true
+                      properties:
+                        doubt:
+                          description: The size of error that was to be expected.
+                          format: double
+                          minimum: 0.001
+                          type: number
+                        errors:
+                          additionalProperties:
+                            format: double
+                            type: number
+                          description: For each model, the logarithm of the actual value over the predicted one.
+                          type: object
+                      required:
+                      - doubt
+                      - errors
+                      type: object
+                    peakMemoryMiB:
+                      description: The most memory that a pod was seen to use.
+                      format: double
+                      maximum: 1000000000000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: number
+                    seconds:
+                      description: How long it took.
+                      format: double
+                      maximum: 1000000000.0
+                      minimum: 0.001
+                      type: number
+                    timeMiss:
+                      description: How well its time was predicted.
+                      nullable: true
+                      properties:
+                        doubt:
+                          description: The size of error that was to be expected.
+                          format: double
+                          minimum: 0.001
+                          type: number
+                        errors:
+                          additionalProperties:
+                            format: double
+                            type: number
+                          description: For each model, the logarithm of the actual value over the predicted one.
+                          type: object
+                      required:
+                      - doubt
+                      - errors
+                      type: object
+                    uid:
+                      description: Its Job's UID, by which it is learned only once.
+                      nullable: true
+                      type: string
+                  required:
+                  - cores
+                  - seconds
+                  type: object
+                maxItems: 256
+                type: array
+            type: object
+        required:
+        - spec
+        title: JobProfile
+        type: object
+    served: true
+    storage: true

@@ -144,6 +144,11 @@ impl PodSummary {
         }
     }
 
+    /// What a job's pod requests beside its work: its sidecars' CPU and its runtime's.
+    pub fn beside_its_work(&self) -> Millicores {
+        self.overhead + self.job.iter().map(|job| self.written.without_sidecars(job.workers).excluded_request()).sum()
+    }
+
     /// Whether it was sized to a deadline.
     pub fn is_paced(&self) -> bool {
         self.job.as_ref().is_some_and(|job| job.is_paced) && self.sized_by.is_none()

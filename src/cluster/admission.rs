@@ -180,7 +180,8 @@ fn size_by_deadline(state: &State, pod: &PodSummary, object: &DeadlineJob, routi
     let baseline =
         object.status.as_ref().and_then(|status| status.plan.as_ref()).filter(|_| recurs).map(|plan| plan.cpu);
     let size = ClassSize { baseline, peak: None, min_request: ClassTerms::default().min_request };
-    Ok(Sizing { is_paced: baseline.is_some() || pod.is_paced(), ..sized(state, pod, &pod.written, size, None)? })
+    let written = pod.written.without_sidecars(pod.job.as_ref().map_or(usize::MAX, |job| job.workers));
+    Ok(Sizing { is_paced: baseline.is_some() || pod.is_paced(), ..sized(state, pod, &written, size, None)? })
 }
 
 fn size_by_class(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {

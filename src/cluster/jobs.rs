@@ -1,7 +1,8 @@
 //! What the state knows of `DeadlineJob`s: their Jobs and pods, what those have used, and the room for more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use rustc_hash::FxHashMap;
@@ -18,6 +19,9 @@ use crate::units::Millicores;
 /// When a job that has outlasted every expectation is taken to end.
 const ANY_MOMENT: f64 = 30.0;
 
+/// A Job can be deleted the moment that it ends, and must still be learned from.
+const AFTERLIFE: Duration = Duration::from_secs(120);
+
 /// What the controller says of a running Job.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Course {
@@ -25,13 +29,6 @@ pub struct Course {
     pub need: Option<Millicores>,
     /// When it is expected to end.
     pub ends: jiff::Timestamp,
-}
-
-impl Course {
-    /// The seconds until it ends.
-    pub fn seconds_left(self, now: jiff::Timestamp) -> f64 {
-        Some(self.ends.duration_since(now).as_secs_f64()).filter(|left| *left > 0.0).unwrap_or(ANY_MOMENT)
-    }
 }
 
 /// The objects, and the pods that name one. Unlike other pods, these are kept when they finish.
@@ -46,9 +43,24 @@ pub struct Jobs {
     /// The same, and then by the pod's UID.
     pods: FxHashMap<Name, BTreeMap<String, (PodRun, Gauge)>>,
     job_of: FxHashMap<String, Name>,
+    /// The Jobs that are still listed though they were deleted, by name and UID, oldest first.
+    deleted: VecDeque<(Instant, Name, String)>,
 }
 
 impl Jobs {
+    pub(super) fn set_job(&mut self, name: Name, job: Option<JobSummary>) {
+        while let Some((_, name, uid)) = self.deleted.pop_front_if(|(at, ..)| at.elapsed() > AFTERLIFE) {
+            self.batch.extract_if(&name..=&name, |_, job| job.uid == uid).for_each(drop);
+        }
+        match (job, self.batch.get(&name)) {
+            (Some(job), _) => drop(self.batch.insert(name, job)),
+            (None, Some(last)) if last.ending.is_some() => {
+                self.deleted.push_back((Instant::now(), name, last.uid.clone()))
+            }
+            (None, _) => drop(self.batch.remove(&name)),
+        }
+    }
+
     pub(super) fn set_pod(&mut self, namespace: &str, uid: &str, pod: Option<&Pod>) {
         let member = pod.and_then(|pod| Some((pod, (namespace.to_owned(), Membership::of(pod)?.job_uid))));
         let earlier = self.job_of.remove(uid).and_then(|job| {
@@ -87,6 +99,13 @@ impl Jobs {
         pod.is_paced() && self.object_of(pod).is_some_and(is_enforced)
     }
 
+    /// The seconds until a pod is expected to end, if it is a job's. One without a course is about to get one, or to go.
+    fn seconds_left(&self, pod: &PodSummary, now: jiff::Timestamp) -> Option<f64> {
+        let left = self.course_of(pod).map(|course| course.ends.duration_since(now).as_secs_f64());
+        let is_job = left.is_some() || pod.is_paced() || self.object_of(pod).is_some();
+        is_job.then(|| left.filter(|left| *left > 0.0).unwrap_or(ANY_MOMENT))
+    }
+
     /// The course of a pod's Job.
     pub fn course_of(&self, pod: &PodSummary) -> Option<Course> {
         self.courses.get(&(pod.namespace.clone(), pod.job.as_ref()?.job_uid.clone())).copied()
@@ -99,8 +118,10 @@ pub struct Berth {
     pub node: String,
     /// Its CPU.
     pub room: Room,
-    /// The memory that other pods leave, in thousandths of a byte.
+    /// The memory that services leave, in thousandths of a byte.
     pub memory: u128,
+    /// The part of that which jobs hold.
+    pub memory_held: u128,
 }
 
 impl State {
@@ -130,10 +151,13 @@ impl State {
         for (node, door) in &self.doors {
             let Some(id) = self.engine.node_id(node) else { continue };
             let room = Room { free: self.engine.room_for_jobs(id), held: Vec::new() };
-            let mut berth = Berth { node: node.clone(), room, memory: door.memory };
+            let mut berth = Berth { node: node.clone(), room, memory: door.memory, memory_held: 0 };
             for pod in self.residents.get(node).into_iter().flatten().filter_map(|uid| self.pods.get(uid)) {
-                match self.jobs.course_of(pod) {
-                    Some(course) => berth.room.held.push((course.seconds_left(now), pod.held)),
+                match self.jobs.seconds_left(pod, now) {
+                    Some(left) => {
+                        berth.room.held.push((left, pod.held));
+                        berth.memory_held += pod.memory;
+                    }
                     None => berth.memory = berth.memory.saturating_sub(pod.memory),
                 }
             }
@@ -148,7 +172,7 @@ impl State {
         let left = |resource| Some(pool.budget.bound(resource)?.saturating_sub(pool.committed()[resource]));
         let free = [Resource::CpuReservation, Resource::CpuLimit].into_iter().filter_map(left).min()?;
         let placed = pool.uids().filter_map(|uid| self.pods.get(uid)).filter(|pod| pod.node.is_some());
-        let held = placed.filter_map(|pod| Some((self.jobs.course_of(pod)?.seconds_left(now), pod.baseline)));
+        let held = placed.filter_map(|pod| Some((self.jobs.seconds_left(pod, now)?, pod.baseline)));
         // Its limit lies just above its request.
         Some(Room { free: Millicores::saturating(free.saturating_sub(1)), held: held.collect() })
     }

@@ -48,7 +48,9 @@ impl State {
                 container.excluded |= class.object.spec.exclude_containers.contains(name);
             }
         }
-        Some(shape)
+        // A tenant must limit a job's sidecars too.
+        let job = pod.job.as_ref().filter(|_| pod.is_paced() && self.tenants.enforcing(&pod.namespace).is_none());
+        Some(job.map(|job| shape.without_sidecars(job.workers)).unwrap_or(shape))
     }
 
     /// Whether a greater limit for a pod would reach this container.

@@ -40,7 +40,7 @@ impl State {
         let sizes = pod.sizes.as_ref().filter(|_| is_enforced && !self.has_autoscaler(pod));
         let most_request = self.most_request_of(pod);
         // Until its controller has spoken, a job keeps the request that it has.
-        let need = self.jobs.course_of(pod).and_then(|course| course.need).map(|need| need + pod.overhead);
+        let need = self.jobs.course_of(pod).and_then(|course| course.need).map(|need| need + pod.beside_its_work());
         let is_paced = self.jobs.paces(pod) && pod.sizes.is_some() && !self.has_autoscaler(pod);
         let need = is_paced.then(|| need.unwrap_or(pod.held).min(self.most_need_of(uid, pod)).max(pod.baseline));
         let conduct = Conduct { is_resizable: sizes.is_some(), most_request, ready_since: pod.ready_since, need };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{LimitRangeItem, Node};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jobs::Jobs;
@@ -64,6 +64,8 @@ pub struct State {
     pub(super) namespace_labels: FxHashMap<String, BTreeMap<String, String>>,
     /// By namespace and name.
     pub(super) limit_ranges: BTreeMap<(String, String), LimitRanges>,
+    /// What the same say of containers, as they were written.
+    pub(super) container_ranges: BTreeMap<(String, String), Vec<LimitRangeItem>>,
     pub(super) quotas: BTreeMap<(String, String), Quota>,
     pub(super) owners: Owners,
     /// Each node's kubelet, as `host:port`.
@@ -98,6 +100,7 @@ impl State {
             kubelet_faults: BTreeMap::new(),
             namespace_labels: FxHashMap::default(),
             limit_ranges: BTreeMap::new(),
+            container_ranges: BTreeMap::new(),
             quotas: BTreeMap::new(),
             owners: Owners::default(),
             kubelets: FxHashMap::default(),
@@ -269,6 +272,11 @@ impl State {
             container: all.container.and(range.container),
             pod: all.pod.and(range.pod),
         })
+    }
+
+    /// What they say of its containers, defaults included.
+    pub fn container_ranges_in(&self, namespace: &str) -> Vec<LimitRangeItem> {
+        named_in(&self.container_ranges, namespace).flatten().cloned().collect()
     }
 
     pub(super) fn quota_in(&self, namespace: &str) -> Quota {

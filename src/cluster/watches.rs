@@ -99,6 +99,8 @@ pub async fn run(cluster: Arc<Cluster>) {
         .boxed(),
         follow_all(cluster, |state, key, range: Option<LimitRange>| {
             key.file(&mut state.limit_ranges, range.as_ref().map(limit_ranges));
+            let items = range.and_then(|range| range.spec).map(|spec| spec.limits.into_iter());
+            key.file(&mut state.container_ranges, items.map(|it| it.filter(|it| it.type_ == "Container").collect()));
             state.revision += 1;
         }),
         follow_all(cluster, |state, key, object: Option<ResourceQuota>| {
@@ -154,7 +156,7 @@ pub async fn run(cluster: Arc<Cluster>) {
         follow_all(cluster, set_owner::<Deployment>),
         follow_all(cluster, set_owner::<StatefulSet>),
         follow_all(cluster, |state, key, job: Option<Job>| {
-            key.file(&mut state.jobs.batch, job.as_ref().and_then(JobSummary::of));
+            state.jobs.set_job((key.namespace.to_owned(), key.name.to_owned()), job.as_ref().and_then(JobSummary::of));
             set_owner(state, key, job.map(|job| job.metadata.into_response_partial::<Job>()));
         }),
         follow(

@@ -10,16 +10,18 @@ use crate::units::Millicores;
 const FULL: f32 = 0.9;
 
 impl Engine {
-    /// What may be added to a node's busy level; `None` if no pod there was promised a risk.
-    fn room_within_budget(&mut self, node: NodeId) -> Option<Millicores> {
-        let view = self.view(node).filter(|view| view.budget.is_some())?;
-        let room = FULL * view.size.capacity.usage() - view.outlook.busy_level();
-        Some(Millicores(if view.saturated { 0 } else { room as u32 }))
-    }
-
-    /// The CPU of the largest node.
-    pub fn largest_node(&self) -> Millicores {
-        self.largest_node
+    /// What a node's jobs may have beyond their requests; `None` if no pod there was promised a risk.
+    ///
+    /// Their history would not show a request that has just grown, so they count at their whole requests.
+    fn room_within_budget(&mut self, id: NodeId) -> Option<Millicores> {
+        let (level, size) =
+            self.view(id).filter(|it| it.budget.is_some()).map(|it| (it.outlook.busy_level(), it.size))?;
+        let node = &self.nodes[id];
+        let jobs: Vec<PodId> = node.pods.iter().copied().filter(|pod| self.pods[*pod].conduct.need.is_some()).collect();
+        let of_others = if jobs.is_empty() { level } else { self.build_view(id, &jobs)?.outlook.busy_level() };
+        let room = Millicores((FULL * size.capacity.usage() - of_others) as u32);
+        let requested = jobs.iter().map(|pod| self.pods[*pod].facts.request).sum();
+        Some(if node.heat.is_closed() { Millicores::ZERO } else { room - requested })
     }
 
     /// What one more job may request on a node.

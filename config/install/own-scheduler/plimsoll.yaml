@@ -116,7 +116,9 @@ rules:
 - {apiGroups: [""], resources: [pods, nodes, events, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+# A DeadlineJob makes a Job. The patch suspends one that was killed for memory, or gives a finished one its time to live.
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 # A ScalingTarget can name any kind. The patch of an HPA is its minReplicas, in Assist mode.
 - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, patch]}
@@ -124,6 +126,9 @@ rules:
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 - {apiGroups: [plimsoll.dev], resources: [burstablepodclasses, scalingtargets, tenantcapacities], verbs: [list, watch]}
 - {apiGroups: [plimsoll.dev], resources: [burstablepodclasses/status, scalingtargets/status, tenantcapacities/status], verbs: [patch]}
+- {apiGroups: [plimsoll.dev], resources: [deadlinejobs], verbs: [get, list, watch]}
+- {apiGroups: [plimsoll.dev], resources: [deadlinejobs/status], verbs: [patch]}
+- {apiGroups: [plimsoll.dev], resources: [jobprofiles], verbs: [get, create, update]}
 # The patch is the annotation that wakes a waiting pod, or records one that a tenant takes over.
 - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
@@ -166,7 +171,6 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 subjects: [{kind: ServiceAccount, name: plimsoll, namespace: "plimsoll-system"}]
-
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -401,3 +405,54 @@ webhooks:
   failurePolicy: Ignore
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 3
+- name: job-label.plimsoll.dev
+  clientConfig:
+    service: {name: plimsoll, namespace: "plimsoll-system", port: 443}
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/job
+      operator: Exists
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - plimsoll-system
+  rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}]
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 3
+
+---
+# Source: plimsoll/templates/rbac.yaml
+# The operator makes a DeadlineJob's Job, so only someone who could make that Job may ask it to.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-jobs
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+    - {operations: [CREATE, UPDATE], apiGroups: [plimsoll.dev], apiVersions: ["*"], resources: [deadlinejobs]}
+  validations:
+  - expression: >-
+      (oldObject != null && object.spec == oldObject.spec) ||
+      authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+    message: Only someone who may create Jobs in a namespace may write a DeadlineJob there
+    reason: Forbidden
+---
+# Source: plimsoll/templates/rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-jobs
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+spec: {policyName: plimsoll-jobs, validationActions: [Deny]}

@@ -1,6 +1,7 @@
 //! `DeadlineJob`, and the `JobProfile` in which its runs are kept.
 
 mod inputs;
+mod memory;
 mod observed;
 mod profile;
 mod status;
@@ -11,12 +12,13 @@ use std::time::Duration;
 pub use inputs::WrittenInputs;
 use jiff::Timestamp;
 use kube::{CustomResource, KubeSchema};
+pub use memory::Memories;
 pub use observed::{Ending, JobSummary, Membership, PodRun};
 pub use profile::{JobProfile, JobProfileSpec, StoredRun};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 pub use status::{JobStatus, Outcome, Phase, Plan, Readings, RunStatus};
-pub use template::{Memories, Template};
+pub use template::Template;
 
 use super::fields::{FieldError, in_field};
 use super::{Mode, parse_duration};
@@ -40,7 +42,7 @@ const LONGEST_DEADLINE: Duration = Duration::from_secs(366 * 86_400);
     category = "plimsoll",
     status = "JobStatus",
     doc = "A Job that gets the least CPU which meets its deadline, as earlier runs predict.",
-    validation = Rule::new("self.metadata.name.size() <= 60").message("metadata.name has at most 60 characters"),
+    validation = Rule::new("self.metadata.name.size() <= 56").message("metadata.name has at most 56 characters"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Deadline", type_ = "string", json_path = ".spec.deadline"),
     printcolumn(name = "Feasible", type_ = "string", json_path = ".status.conditions[?(@.type=='Feasible')].status"),

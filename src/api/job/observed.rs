@@ -32,8 +32,8 @@ pub struct JobSummary {
     pub is_suspended: bool,
     /// Whether it has been told to end at once.
     pub is_stopping: bool,
-    /// Whether a pod of it has failed.
-    pub has_failures: bool,
+    /// How many of its pods have failed.
+    pub failures: u32,
 }
 
 impl JobSummary {
@@ -52,7 +52,7 @@ impl JobSummary {
             ending: completion.map(Ending::Complete).or(failure.map(Ending::Failed)),
             is_suspended: job.spec.as_ref().is_some_and(|spec| spec.suspend == Some(true)),
             is_stopping: job.spec.as_ref().is_some_and(|spec| spec.active_deadline_seconds == Some(1)),
-            has_failures: status.failed.unwrap_or(0) > 0,
+            failures: status.failed.unwrap_or(0).unsigned_abs(),
         })
     }
 }
@@ -66,6 +66,8 @@ pub struct Membership {
     pub job_uid: String,
     /// Whether its CPU was sized to the deadline, and so follows that.
     pub is_paced: bool,
+    /// How many ordinary containers it has. Only those are sized.
+    pub workers: usize,
 }
 
 impl Membership {
@@ -75,7 +77,7 @@ impl Membership {
         let job = pod.owner_references().iter().find(|it| it.controller == Some(true) && it.kind == "Job")?;
         let is_paced =
             pod.annotations().contains_key(DEADLINE_ANNOTATION) || Original::of(pod).is_some_and(|it| it.is_paced);
-        Some(Self { name, job_uid: job.uid.clone(), is_paced })
+        Some(Self { name, job_uid: job.uid.clone(), is_paced, workers: pod.spec.as_ref()?.containers.len() })
     }
 }
 
@@ -88,6 +90,8 @@ pub struct PodRun {
     pub finished: Option<Timestamp>,
     /// Whether the pod has ended.
     pub has_ended: bool,
+    /// Whether it has failed, so that its work is lost.
+    pub has_failed: bool,
     /// Whether a container of it was started again.
     pub has_restarted: bool,
     /// A container that was killed for memory.
@@ -122,6 +126,7 @@ impl PodRun {
                 .max()
                 .filter(|_| has_ended),
             has_ended,
+            has_failed: pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Failed")),
             has_restarted: statuses.clone().any(|status| status.restart_count > 0),
             killed_for_memory: statuses.clone().find(was_killed).map(|status| status.name.clone()),
         }

@@ -20,8 +20,7 @@ use crate::policy::deadlines::{MOST_RUNS, Measure, Miss, Profile, Run};
     category = "plimsoll",
     doc = "The finished runs from which a namespace's DeadlineJobs learn. Plimsoll writes it. Delete it to start afresh.",
     printcolumn(name = "Last job", type_ = "string", json_path = ".spec.runs[0].job"),
-    printcolumn(name = "Last finished", type_ = "date", json_path = ".spec.runs[0].finishedAt"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(name = "Last finished", type_ = "date", json_path = ".spec.runs[0].finishedAt")
 )]
 pub struct JobProfileSpec {
     /// The latest, newest first.

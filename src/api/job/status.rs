@@ -99,6 +99,8 @@ pub struct RunStatus {
     pub expected_finish: Option<Time>,
     /// What kubelets have shown of it.
     pub readings: Readings,
+    /// How many of its pods have failed. The readings are of the others.
+    pub failures: u32,
     /// The container that was killed for memory, if one was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub killed_for_memory: Option<String>,

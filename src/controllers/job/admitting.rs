@@ -1,7 +1,9 @@
 //! Deciding, in the queue's order, which jobs start now and at what size.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -9,12 +11,13 @@ use kube::ResourceExt;
 
 use super::brief::Brief;
 use super::session::Session;
+use super::wording::verdict;
 use super::{after, length, seconds_between};
 use crate::api::job::{Memories, OnInfeasible, Phase, Plan, PodRun, RunStatus};
 use crate::api::{bytes, images};
 use crate::cluster::jobs::Berth;
 use crate::cluster::{Cluster, State};
-use crate::policy::deadlines::admission::{Admission, Applicant, Prospect, Room, occupy};
+use crate::policy::deadlines::admission::{Admission, Applicant, Room, book};
 use crate::policy::deadlines::{Queue, Ticket};
 use crate::units::{Millicores, binary_bytes};
 
@@ -25,11 +28,16 @@ const HEAD_OF_QUEUE: usize = 32;
 /// Enough to know the mean wait for images.
 const SAMPLED_NODES: usize = 64;
 
+/// A job that is still without a node after this is stuck, and must not keep room from others.
+const PLACING: Duration = Duration::from_secs(30);
+
 /// One pass over the jobs that wait.
 struct Pass<'a> {
     cluster: &'a Cluster,
     now: Timestamp,
     berths: Vec<Berth>,
+    /// By name.
+    tenants: BTreeMap<String, Option<Room>>,
 }
 
 /// The bytes of memory on the largest node.
@@ -69,7 +77,7 @@ pub fn admit(cluster: &Cluster, queue: Queue, sessions: Vec<&mut Session>) {
     if due.peek().is_none() {
         return;
     }
-    let mut pass = Pass { cluster, now, berths: cluster.state().berths(now) };
+    let mut pass = Pass { cluster, now, berths: cluster.state().berths(now), tenants: BTreeMap::new() };
     started.iter().for_each(|session| pass.count_unplaced(session));
     for (_, (brief, session)) in due {
         session.reviewed = Some(Instant::now());
@@ -86,10 +94,31 @@ impl Pass<'_> {
         self.berths.iter_mut().filter(|berth| berth.memory >= memory && admits(berth)).collect()
     }
 
-    /// A job that has been started takes room before its pods have nodes.
+    fn tenant(&mut self, state: &State, namespace: &str) -> Option<&mut Room> {
+        let (name, now) = (state.tenants.name_for(namespace)?, self.now);
+        self.tenants.entry(name.clone()).or_insert_with(|| state.tenant_room(namespace, now)).as_mut()
+    }
+
+    /// Keeps a job's room from those that come after it.
+    fn book(
+        &mut self,
+        state: &State,
+        (session, brief): (&Session, &Brief),
+        (cpu, memories): (Millicores, &Memories),
+        seconds: Range<f64>,
+    ) {
+        let cpu = cpu + brief.template.cpu().excluded_request();
+        for _ in 0..brief.template.pods.min(SAMPLED_NODES as u32) {
+            book(self.eligible(state, brief, memories).into_iter().map(|berth| &mut berth.room), cpu, seconds.clone());
+            book(self.tenant(state, &session.namespace()).into_iter(), cpu, seconds.clone());
+        }
+    }
+
+    /// A job that has just been started takes room before its pods have nodes.
     fn count_unplaced(&mut self, session: &Session) {
-        let run =
-            session.status.runs.first().filter(|run| session.status.phase == Phase::Running && run.outcome.is_none());
+        let is_new =
+            session.status.phase == Phase::Running && session.admitted.is_some_and(|at| at.elapsed() < PLACING);
+        let run = session.status.runs.first().filter(|run| is_new && run.outcome.is_none());
         let Some((run, brief)) = run.zip(session.brief.as_ref()) else { return };
         let (state, job) = (self.cluster.state(), (session.namespace(), run.uid.clone().unwrap_or_default()));
         let is_placed = |(uid, (pod, _)): (&String, &(PodRun, _))| {
@@ -97,12 +126,8 @@ impl Pass<'_> {
         };
         if !state.jobs.pods_of(&job).any(is_placed) {
             let ends = run.expected_finish.as_ref().or(run.deadline.as_ref()).map_or(self.now, |it| it.0);
-            let (cpu, seconds) =
-                (run.cpu.unwrap_or(brief.template.cpu().request()), seconds_between(self.now, ends).max(1.0));
-            let mut berths = self.eligible(&state, brief, &run.memory);
-            for _ in 0..brief.template.pods.min(SAMPLED_NODES as u32) {
-                occupy(berths.iter_mut().map(|berth| &mut berth.room), cpu, seconds);
-            }
+            let size = (run.cpu.unwrap_or(brief.template.request()), &run.memory);
+            self.book(&state, (session, brief), size, 0.0..seconds_between(self.now, ends).max(1.0));
         }
     }
 
@@ -115,23 +140,37 @@ impl Pass<'_> {
         memories: &Memories,
     ) -> Option<(Admission, f64)> {
         let (timing, namespace, now) = (brief.timing.as_ref()?, session.namespace(), self.now);
+        let can_resize = self.cluster.routing.packs();
         let berths = self.eligible(state, brief, memories);
         let sampled = berths.iter().step_by(berths.len().div_ceil(SAMPLED_NODES).max(1));
         let nodes: Vec<_> = sampled.filter_map(|berth| state.engine.node_id(&berth.node)).collect();
         let moment = state.engine.now();
         let waits = state.engine.launches.waits(&images::needs(&brief.template.pod), &nodes, moment);
+        let template = &brief.template;
         let applicant = Applicant {
             timing,
             left: seconds_between(now, session.next_deadline(brief, now)),
             launch: STARTING_SECONDS + f64::from(waits.iter().sum::<f32>()) / waits.len().max(1) as f64,
             ceiling: brief.ceiling(state.has_request_quota(&namespace)),
-            pods: brief.template.pods,
+            written: Some(template.request()).filter(|request| request.0 > 0).unwrap_or(Millicores(1000)),
+            aside: template.cpu().excluded_request(),
+            can_grow: !template.stays_guaranteed() && can_resize,
+            pods: template.pods,
         };
         // A CronJob's next run is some time away, when today's jobs will have ended.
-        let room = |room: &Room| if session.recurs() { room.emptied() } else { room.clone() };
-        let (rooms, tenant) =
-            (Vec::from_iter(berths.iter().map(|it| room(&it.room))), state.tenant_room(&namespace, now));
-        Some((applicant.admit(rooms, tenant.as_ref().map(room)), applicant.launch))
+        let room = |room: &Room, is_held: bool| match (session.recurs(), is_held) {
+            (true, _) => room.emptied(),
+            (false, true) => room.after_all(),
+            (false, false) => room.clone(),
+        };
+        let memory = template.memory_request(memories);
+        let rooms = Vec::from_iter(berths.iter().map(|it| room(&it.room, it.memory_held + memory > it.memory)));
+        let mut admission = applicant.admit(&rooms, self.tenant(state, &namespace).map(|it| room(it, false)).as_ref());
+        // The nodes that it can use may be small ones. It starts at a size that its author meant to fit, and grows.
+        if template.is_particular() {
+            admission.cpu = admission.cpu.min(applicant.written);
+        }
+        Some((admission, applicant.launch))
     }
 
     fn decide(&mut self, session: &mut Session, brief: &Brief) {
@@ -165,16 +204,26 @@ impl Pass<'_> {
             session.note("Complete", false, "Refused", message);
             self.cluster.metrics.job_runs.with_label_values(&["Refused"]).inc();
             Phase::Refused
-        } else if enforces && admission.is_some_and(|it| it.must_wait) {
+        } else if let Some((admission, time)) = admission.zip(time).filter(|(it, _)| enforces && it.must_queue()) {
+            self.book(
+                state,
+                (session, brief),
+                (admission.cpu, &memories),
+                admission.wait..admission.wait + time.expected,
+            );
             Phase::Queued
         } else {
-            let (name, attempt, time) =
-                (session.object.name_any(), session.status.runs.len() + 1, time.filter(|_| enforces));
+            let ranges = state.limit_ranges_in(&session.namespace());
+            let cpu = admission.map(|it| it.cpu).filter(|cpu| enforces && brief.template.at(*cpu, ranges).is_some());
+            let (name, attempt, time) = (session.object.name_any(), session.status.runs.len() + 1, cpu.and(time));
+            // Another object may be named like a second attempt.
+            let mark: String = session.object.uid().unwrap_or_default().chars().take(4).collect();
+            session.admitted = Some(Instant::now());
             let run = RunStatus {
-                job: if attempt == 1 { name } else { format!("{name}-{attempt}") },
+                job: if attempt == 1 { name } else { format!("{name}-{attempt}-{mark}") },
                 deadline: Some(Time(deadline)),
                 inputs: session.object.spec.inputs.clone(),
-                cpu: admission.filter(|_| enforces).map(|it| it.cpu),
+                cpu,
                 memory: memories,
                 predicted_runtime: time.map(|time| length(time.expected)),
                 expected_finish: time.zip(judged).map(|(time, (_, launch))| Time(after(now, launch + time.expected))),
@@ -184,40 +233,4 @@ impl Pass<'_> {
             Phase::Running
         };
     }
-}
-
-/// The Feasible condition.
-fn verdict(
-    session: &Session,
-    brief: &Brief,
-    admission: Option<Admission>,
-    deadline: Timestamp,
-    now: Timestamp,
-) -> (bool, &'static str, String) {
-    let earliest = match admission.map(|admission| admission.earliest) {
-        Some(Some(seconds)) if session.recurs() => format!("It needs at least {}", length(seconds)),
-        Some(Some(seconds)) => {
-            format!("The earliest that it can finish is {}, in {}", after(now, seconds), length(seconds))
-        }
-        Some(None) => "No node that would take it has room beside its services, or its tenant has none".to_owned(),
-        None => format!("Profile {:?} has no run yet, so nothing can be predicted", session.object.profile_name()),
-    };
-    let (holds, reason, message) = match admission {
-        _ if deadline <= now => (false, "DeadlinePassed", format!("Its deadline, {deadline}, has passed. {earliest}")),
-        None => (true, "FirstRun", format!("{earliest}. It runs as written")),
-        Some(Admission { prospect: Prospect::Infeasible, .. }) => {
-            (false, "Infeasible", format!("It cannot meet its deadline. {earliest}"))
-        }
-        Some(Admission { must_wait: true, .. }) => {
-            (true, "Queued", format!("It waits for other jobs to end. {earliest}"))
-        }
-        Some(Admission { prospect: Prospect::AtRisk, cpu, .. }) => (
-            true,
-            "AtRisk",
-            format!("It is expected to meet its deadline on {cpu} of CPU, but its bound does not. {earliest}"),
-        ),
-        Some(Admission { cpu, .. }) => (true, "WithinBound", format!("Its bound meets its deadline on {cpu} of CPU")),
-    };
-    let assumptions = brief.assumptions.iter().filter(|_| admission.is_some());
-    (holds, reason, assumptions.fold(message, |message, assumption| format!("{message}; {assumption}")))
 }

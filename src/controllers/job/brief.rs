@@ -37,13 +37,14 @@ impl From<FieldError> for Trouble {
 }
 
 async fn template_of(cluster: &Cluster, session: &Session) -> Result<Template, Trouble> {
+    let ranges = cluster.state().container_ranges_in(&session.namespace());
     let Some(name) = &session.object.spec.cron_job_name else {
-        return Ok(Template::read(session.object.spec.job_template.as_ref().unwrap_or_default())?);
+        return Ok(Template::read(session.object.spec.job_template.as_ref().unwrap_or_default(), &ranges)?);
     };
     let found: Option<CronJob> = promptly(session.api(cluster).get_opt(name)).await?;
     let spec =
         found.and_then(|it| it.spec).ok_or(Trouble("NoCronJob", format!("There is no CronJob {name:?} here")))?;
-    let (template, own) = (Template::read(&serde_json::json!(spec.job_template))?, session.object.name_any());
+    let (template, own) = (Template::read(&serde_json::json!(spec.job_template), &ranges)?, session.object.name_any());
     match template.pod.labels().get(JOB_LABEL) == Some(&own) {
         true => Ok(template),
         false => Err(Trouble(
@@ -81,9 +82,8 @@ impl Brief {
 
     /// The most CPU that a pod may request. A quota has allowed for no more than the template's request.
     pub fn ceiling(&self, has_quota: bool) -> Millicores {
-        let cpu = self.template.cpu();
-        let counted = Some(cpu.request()).filter(|request| has_quota && request.0 > 0);
-        cpu.limit().into_iter().chain(counted).min().unwrap_or(Millicores::MAX)
+        let counted = Some(self.template.request()).filter(|request| has_quota && request.0 > 0);
+        self.template.limit().into_iter().chain(counted).min().unwrap_or(Millicores::MAX)
     }
 
     /// The bytes that should be enough for a pod.
@@ -96,7 +96,7 @@ impl Brief {
         let written = self.template.memory();
         let is_short = written > 0 && self.memory.is_some_and(|memory| memory.expected * MEBIBYTE > written as f64);
         let wanted = self.recommended_memory().filter(|bytes| is_short || (may_lower && *bytes < written));
-        let fitting = wanted.map(|bytes| bytes.min((largest_node / 10 * 9).max(written)));
+        let fitting = wanted.map(|bytes| bytes.min(self.template.most_memory(largest_node).max(written)));
         fitting.map(|bytes| self.template.with_memory(bytes)).unwrap_or_default()
     }
 }

@@ -2,14 +2,13 @@
 
 use anyhow::Context;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use super::admitting::largest_node;
 use super::session::{Session, Trouble};
-use super::{length, seconds_between};
+use super::wording::account;
 use crate::api::FIELD_MANAGER;
 use crate::api::job::{Outcome, Phase, RunStatus};
 use crate::cluster::{Cluster, State, as_plimsoll, promptly};
@@ -88,26 +87,5 @@ impl Session {
         self.status.phase = if has_succeeded { Phase::Succeeded } else { Phase::Failed };
         self.note("Complete", has_succeeded, if has_succeeded { "Succeeded" } else { outcome.name() }, account(&run));
         Ok(())
-    }
-}
-
-/// How a run ended, in words.
-pub fn account(run: &RunStatus) -> String {
-    let moments = run.finished_at.as_ref().zip(run.deadline.as_ref());
-    let gap =
-        length(moments.map_or(0.0, |(Time(finished), Time(deadline))| seconds_between(*finished, *deadline).abs()));
-    let predicted = run.predicted_runtime.as_ref().map(|it| format!(", against a predicted {it}")).unwrap_or_default();
-    let (job, runtime) = (&run.job, run.runtime.as_deref().unwrap_or_default());
-    match run.outcome {
-        Some(Outcome::Met) => format!("Job {job} finished with {gap} to spare. It took {runtime}{predicted}"),
-        Some(Outcome::Missed) => format!("Job {job} finished {gap} late. It took {runtime}{predicted}"),
-        Some(Outcome::OutOfMemory) => {
-            format!(
-                "Container {} of Job {job} was killed for memory",
-                run.killed_for_memory.as_deref().unwrap_or_default()
-            )
-        }
-        Some(Outcome::Failed) => format!("Job {job} failed. Its conditions say why"),
-        Some(Outcome::Deleted) | None => format!("Job {job} was deleted before it was seen to finish"),
     }
 }

@@ -1,16 +1,18 @@
 //! The `DeadlineJob` controller.
 //!
 //! Each object has a `session` and a `brief` of what is predicted for it. `admitting` decides when and at what size its
-//! Job starts, `jobs` makes that, `following` keeps it on time, and `profiles` keeps what it taught. Every decision is in
+//! Job starts, `jobs` makes that, `following` and `pacing` keep it on time, and `profiles` keeps what it taught. Every decision is in
 //! the status before it is acted on, so a new leader carries on from there.
 
 mod admitting;
 mod brief;
 mod following;
 mod jobs;
+mod pacing;
 mod profiles;
 mod recurring;
 mod session;
+mod wording;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,6 +32,7 @@ const AT_ONCE: usize = 8;
 pub async fn run(cluster: Arc<Cluster>, queue: Queue, interval: Duration) {
     let (cluster, mut sessions) = (cluster.as_ref(), BTreeMap::<String, Session>::new());
     cluster.state().jobs.courses.clear();
+    let mut knows_courses = false;
     loop {
         let objects = Vec::from_iter(cluster.state().jobs.objects.values().filter(|it| !session::is_over(it)).cloned());
         let mut earlier = std::mem::take(&mut sessions);
@@ -44,7 +47,10 @@ pub async fn run(cluster: Arc<Cluster>, queue: Queue, interval: Duration) {
             cluster.state().set_course(&job, None);
         }
         futures::stream::iter(sessions.values_mut()).for_each_concurrent(AT_ONCE, |it| it.prepare(cluster)).await;
-        admitting::admit(cluster, queue, sessions.values_mut().collect());
+        // The room for new jobs depends on when the running ones end, which the first round works out.
+        if std::mem::replace(&mut knows_courses, true) {
+            admitting::admit(cluster, queue, sessions.values_mut().collect());
+        }
         futures::stream::iter(sessions.values_mut()).for_each_concurrent(AT_ONCE, |it| it.act(cluster)).await;
         tokio::time::sleep(interval.min(Duration::from_millis(500))).await;
     }

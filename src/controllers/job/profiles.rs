@@ -9,7 +9,7 @@ use kube::api::PostParams;
 use super::brief::Brief;
 use super::seconds_between;
 use super::session::Session;
-use crate::api::job::{JobProfile, JobProfileSpec, StoredRun};
+use crate::api::job::{JobProfile, JobProfileSpec, StoredRun, Template};
 use crate::cluster::{Cluster, promptly};
 use crate::policy::deadlines::{Gauge, MOST_RUNS};
 use crate::units::Millicores;
@@ -35,15 +35,12 @@ impl Session {
             return Ok(());
         }
         let mut profile = stored.spec.read();
-        // A run that no kubelet reported may have borrowed CPU. Too little would make later runs late.
+        // A run that no kubelet reported may have borrowed as much as any other has, or a core.
         let measured = profile.runs.iter().filter(|it| it.core_seconds.is_some()).map(|it| it.cpu).reduce(f64::max);
-        let limit = brief.and_then(|brief| {
-            if brief.template.stays_guaranteed() { run.cpu } else { None }.or(brief.template.cpu().limit())
-        });
-        let request =
-            run.needed_cpu.or(run.cpu).or(brief.map(|brief| brief.template.cpu().request())).unwrap_or_default();
-        let most = limit.unwrap_or(Millicores::MAX).min(cluster.state().engine.largest_node()).cores();
-        let assumed = measured.unwrap_or(most).min(most).max(request.cores());
+        let template = brief.map(|brief| &brief.template);
+        let limit = template.and_then(|it| run.cpu.filter(|_| it.stays_guaranteed()).or(it.limit()));
+        let request = run.needed_cpu.or(run.cpu).or(template.map(Template::request)).unwrap_or_default();
+        let assumed = measured.unwrap_or(1.0).max(request.cores()).min(limit.unwrap_or(Millicores::MAX).cores());
 
         let seconds =
             run.started_at.as_ref().map_or(0.0, |started| seconds_between(started.0, finished)).max(SHORTEST_RUN);

@@ -70,6 +70,8 @@ pub struct Session {
     pub has_learned: bool,
     /// When it was last considered for admission.
     pub reviewed: Option<Instant>,
+    /// When it last was admitted.
+    pub admitted: Option<Instant>,
     pub interval: Duration,
     written: Option<(JobStatus, Instant)>,
     preparing: Retry,
@@ -86,6 +88,7 @@ impl Session {
             briefs,
             has_learned: false,
             reviewed: None,
+            admitted: None,
             interval,
             written: None,
             preparing,

@@ -1,8 +1,13 @@
 //! Whether a job can meet its deadline, whether it should wait for other jobs, and the CPU that it starts with.
 
+use std::ops::Range;
+
 use super::pace::CLOSING_SECONDS;
 use super::{LEAST_CPU, Timing};
 use crate::units::Millicores;
+
+/// A later start is tried at no more than this many of the moments when other jobs end.
+const MOMENTS: usize = 16;
 
 /// The CPU that services leave on one node, or of a tenant.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -14,6 +19,12 @@ pub struct Room {
 }
 
 impl Room {
+    /// The same for a job that must wait until every other has ended.
+    pub fn after_all(&self) -> Self {
+        let last = self.held.iter().map(|(end, _)| *end).fold(0.0, f64::max);
+        Self { free: Millicores::ZERO, held: vec![(last, self.after(last))] }
+    }
+
     /// The same once every job has ended.
     pub fn emptied(&self) -> Self {
         Self { free: self.after(f64::MAX), held: Vec::new() }
@@ -22,19 +33,29 @@ impl Room {
     fn after(&self, wait: f64) -> Millicores {
         self.free + self.held.iter().filter(|(end, _)| *end <= wait).map(|(_, cpu)| *cpu).sum()
     }
-
-    /// What is free now and after each job has ended, with the seconds until then.
-    fn openings(&self) -> impl Iterator<Item = (f64, Millicores)> {
-        self.held.iter().map(|(wait, _)| *wait).chain([0.0]).map(|wait| (wait, self.after(wait)))
-    }
 }
 
-/// Counts a pod that has no node yet on the fullest node that it fits.
-pub fn occupy<'a>(rooms: impl Iterator<Item = &'a mut Room>, cpu: Millicores, seconds: f64) {
-    if let Some(room) = rooms.filter(|room| room.free >= cpu).min_by_key(|room| room.free) {
-        room.free = room.free - cpu;
-        room.held.push((seconds, cpu));
+/// The most that each of this many pods could have of some free amounts.
+fn share_of(free: &[u32], pods: u32) -> u32 {
+    let widest = free.iter().copied().max().unwrap_or(0);
+    let (mut fits, mut too_much) = (widest / pods, widest.saturating_add(1));
+    while too_much - fits > 1 {
+        let middle = fits.midpoint(too_much);
+        let places: u64 = free.iter().map(|free| u64::from(free / middle)).sum();
+        (fits, too_much) = if places >= pods.into() { (middle, too_much) } else { (fits, middle) };
     }
+    fits
+}
+
+/// Books CPU from one moment to another, on the fullest node that has it by then.
+pub fn book<'a>(rooms: impl Iterator<Item = &'a mut Room>, cpu: Millicores, seconds: Range<f64>) {
+    let fitting = rooms.filter(|room| room.after(seconds.start) >= cpu);
+    let Some(room) = fitting.min_by_key(|room| room.after(seconds.start)) else { return };
+    let (freed, mut wanted) = (room.held.iter_mut().filter(|(end, _)| *end <= seconds.start), cpu);
+    for source in freed.map(|(_, cpu)| cpu).chain([&mut room.free]) {
+        (*source, wanted) = (*source - wanted, wanted - *source);
+    }
+    room.held.push((seconds.end, cpu));
 }
 
 /// A job that has not started.
@@ -48,6 +69,12 @@ pub struct Applicant<'a> {
     pub launch: f64,
     /// The most CPU that each of its pods may have.
     pub ceiling: Millicores,
+    /// What each requests as written, which some node is meant to have.
+    pub written: Millicores,
+    /// What each requests beside that, for its sidecars.
+    pub aside: Millicores,
+    /// Whether they can be grown once they run.
+    pub can_grow: bool,
     /// How many of them run together.
     pub pods: u32,
 }
@@ -68,12 +95,19 @@ pub enum Prospect {
 pub struct Admission {
     /// How its deadline looks.
     pub prospect: Prospect,
-    /// Whether that is so only once other jobs have ended.
-    pub must_wait: bool,
+    /// The seconds until other jobs leave it the room for that.
+    pub wait: f64,
     /// What each pod should request.
     pub cpu: Millicores,
     /// The seconds until it could have finished; `None` if no node has room for it.
     pub earliest: Option<f64>,
+}
+
+impl Admission {
+    /// Whether its Job should not be made yet. One that is late anyway is made, and its pods wait for the room.
+    pub fn must_queue(&self) -> bool {
+        self.wait > 0.0 && self.prospect != Prospect::Infeasible
+    }
 }
 
 impl Applicant<'_> {
@@ -89,36 +123,33 @@ impl Applicant<'_> {
         // Where only all that there is may do, that is given, however little was tried.
         let is_short = prospect == Prospect::AtRisk && wait + self.launch + timing.at(cpu).expected > self.left;
         let cpu = if is_short { most } else { cpu };
-        Admission { prospect, must_wait: wait > 0.0 && prospect != Prospect::Infeasible, cpu, earliest: Some(earliest) }
+        Admission { prospect, wait, cpu, earliest: Some(earliest) }
     }
 
     /// Decides, given the nodes that would take it and its tenant. A job waits only where that improves its prospect.
-    pub fn admit(&self, mut rooms: Vec<Room>, tenant: Option<Room>) -> Admission {
-        // Several pods need several nodes, or must share some. The worst of those decides.
-        rooms.sort_by_key(|room| std::cmp::Reverse(room.after(f64::MAX)));
-        let per_node = self.pods.div_ceil(rooms.len().max(1) as u32).max(1);
-        let deciding = rooms.iter().skip(self.pods.max(1).div_ceil(per_node) as usize - 1);
-        let mut openings: Vec<_> = deciding.clone().flat_map(|room| room.openings()).collect();
-        let of_nodes = |wait| deciding.clone().map(|room| room.after(wait)).max().unwrap_or_default();
-        openings.extend(tenant.iter().flat_map(|tenant| &tenant.held).map(|(wait, _)| (*wait, of_nodes(*wait))));
-        for (wait, cpu) in &mut openings {
-            let of_tenant = tenant.as_ref().map_or(u32::MAX, |tenant| tenant.after(*wait).0 / self.pods.max(1));
-            *cpu = Millicores((cpu.0 / per_node).min(of_tenant)).min(self.ceiling);
-        }
-        openings.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
-        // An opening matters only if it is wider than every earlier one.
-        let mut widest = LEAST_CPU.min(self.ceiling) - Millicores(1);
-        openings.retain(|(_, cpu)| {
-            let earlier = widest;
-            widest = widest.max(*cpu);
-            *cpu > earlier
-        });
+    pub fn admit(&self, rooms: &[Room], tenant: Option<&Room>) -> Admission {
+        let mut ends: Vec<f64> =
+            rooms.iter().chain(tenant).flat_map(|room| &room.held).map(|(wait, _)| *wait).collect();
+        ends.sort_by(|a, b| b.total_cmp(a));
+        let waits = std::iter::once(&0.0).chain(ends.iter().step_by(ends.len().div_ceil(MOMENTS).max(1)).rev());
+        let pods = self.pods.max(1);
+        let opening = |wait: &f64| {
+            let of_nodes = share_of(&Vec::from_iter(rooms.iter().map(|room| room.after(*wait).0)), pods);
+            let of_tenant = tenant.map_or(u32::MAX, |tenant| tenant.after(*wait).0 / pods);
+            (*wait, (Millicores(of_nodes.min(of_tenant)) - self.aside).min(self.ceiling))
+        };
+        let mut openings: Vec<_> = waits.map(opening).filter(|(_, cpu)| *cpu >= LEAST_CPU.min(self.ceiling)).collect();
+        openings.dedup_by_key(|(_, cpu)| *cpu);
 
         let options: Vec<Admission> = openings.iter().map(|(wait, most)| self.judge(*wait, *most)).collect();
         let earliest = options.iter().filter_map(|option| option.earliest).reduce(f64::min);
         // With no room anywhere, it asks for what it needs, which a node autoscaler can then see.
-        let without_room = || Admission { prospect: Prospect::Infeasible, ..self.judge(0.0, self.ceiling) };
-        let best = options.into_iter().min_by_key(|option| option.prospect).unwrap_or_else(without_room);
+        let most = self.written.max(LEAST_CPU).min(self.ceiling);
+        let without_room = || Admission { prospect: Prospect::Infeasible, ..self.judge(0.0, most) };
+        // One that is late anyway starts at once and grows. If it cannot grow, it starts where it ends soonest.
+        let is_slower =
+            |it: &Admission| it.prospect == Prospect::Infeasible && !self.can_grow && it.earliest > earliest;
+        let best = options.into_iter().min_by_key(|it| (it.prospect, is_slower(it))).unwrap_or_else(without_room);
         Admission { earliest, cpu: best.cpu.min(self.ceiling), ..best }
     }
 }

@@ -64,7 +64,7 @@ impl Calibration {
     pub fn estimate(&self, opinions: &Opinions) -> Estimate {
         let middle = dot(&opinions.logarithms, &self.weights);
         // One great surprise widens the margin, but says nothing of what lies far beyond every run so far.
-        let ceiling = self.record.max(middle) + 2.0 * opinions.doubt;
+        let ceiling = (self.record.max(middle) + 2.0 * opinions.doubt).min(opinions.at_most.max(middle));
         let logarithms = [middle, (middle + self.margin * opinions.doubt).min(ceiling)];
         let [expected, bound] = logarithms.map(|it| libm::exp(it.clamp(-LARGEST, LARGEST)));
         Estimate { expected, bound }

@@ -30,4 +30,6 @@ struct Opinions {
     logarithms: Vec<f64>,
     /// The size of error that is to be expected of those.
     doubt: f64,
+    /// A logarithm that the bound need not pass.
+    at_most: f64,
 }

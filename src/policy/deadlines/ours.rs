@@ -12,6 +12,8 @@ use crate::stats::{Learner, krige};
 /// With fewer runs, trees would only repeat their noise.
 const RUNS_FOR_TREES: usize = 8;
 const LEAST_DOUBT: f64 = 0.05;
+/// In doubts, above the smallest run.
+const SMALLEST_MARGIN: f64 = 4.0;
 
 /// Two runs are unlike once the law has their logarithms about a third apart in some column.
 const NEARNESS: f64 = 3.0;
@@ -75,7 +77,13 @@ pub fn opinions(runs: &[&Run], measure: Measure, inputs: &Inputs, cpus: &[f64]) 
         let logarithms = vec![corrected, interpolated, by_trees];
         let (least, most) = span(logarithms.iter().copied());
         let variance = LEAST_DOUBT.powi(2) + law.uncertainty(row) + novelty.powi(2) + ((most - least) / 2.0).powi(2);
-        Opinions { logarithms, doubt: variance.sqrt() }
+        // Little is known of a size far below every run's, except that it needs no more than the least of those.
+        let at_most = (columns.has_size() && row[0] < spans[0].0).then(|| {
+            let smallest = [&[spans[0].0], &row[1..]].concat();
+            let variance = variance - law.uncertainty(row) + law.uncertainty(&smallest);
+            most - by_law + law.at(&smallest, *cpu) + SMALLEST_MARGIN * variance.sqrt()
+        });
+        Opinions { logarithms, doubt: variance.sqrt(), at_most: at_most.unwrap_or(f64::MAX) }
     };
     Some(queries.iter().zip(&cpus).enumerate().map(opinion).collect())
 }

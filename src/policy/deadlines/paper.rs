@@ -59,7 +59,7 @@ pub fn opinions(model: Model, runs: &[&Run], measure: Measure, inputs: &Inputs, 
     let opinion = |(at, cpu): (usize, &f64)| {
         let first = analytical(runs, measure, inputs, *cpu)?;
         let second = learned.as_ref().map_or(first, |answers| answers[at]);
-        Some(Opinions { logarithms: vec![libm::log(first), libm::log(second)], doubt: DOUBT })
+        Some(Opinions { logarithms: vec![libm::log(first), libm::log(second)], doubt: DOUBT, at_most: f64::MAX })
     };
     cpus.iter().enumerate().map(opinion).collect()
 }

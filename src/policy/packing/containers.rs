@@ -132,6 +132,13 @@ impl PodCpu {
         greatest.unwrap_or_default() + sidecars.sum()
     }
 
+    /// The same with its sidecars excluded, given how many ordinary containers it has.
+    pub fn without_sidecars(&self, ordinary: usize) -> Self {
+        let mut pod = self.clone();
+        pod.containers.iter_mut().rev().skip(ordinary).for_each(|container| container.excluded |= container.lasting);
+        pod
+    }
+
     /// How far the excluded containers' limits lie above their requests.
     pub fn excluded_headroom(&self) -> Millicores {
         self.excluded_limit() - self.excluded_request()
@@ -192,7 +199,8 @@ impl PodCpu {
         self.containers.iter().filter(|c| c.lasting && c.excluded == excluded).filter_map(|c| amount(c.cpu)).sum()
     }
 
-    pub(super) fn excluded_request(&self) -> Millicores {
+    /// What the excluded containers request.
+    pub fn excluded_request(&self) -> Millicores {
         self.sum_of(true, |cpu| cpu.request)
     }
 

@@ -29,6 +29,7 @@ fn one_run_is_scaled_by_size_and_cpu_with_a_bound_that_widens_away_from_it() {
         [(10.0, 2.0), (100.0, 0.5)].map(|(size, cpu)| time(&profile, Predictor::Plimsoll, &sized(size), cpu));
     assert!((same.expected - 100.0).abs() < 0.1 && (far.expected - 4000.0).abs() < 1.0, "{same:?} {far:?}");
     assert!(same.bound > 110.0 && far.bound / far.expected > 2.0 * same.bound / same.expected, "{same:?} {far:?}");
+    assert!(time(&profile, Predictor::Plimsoll, &sized(1e-9), 2.0).bound < 200.0);
 }
 
 #[test]

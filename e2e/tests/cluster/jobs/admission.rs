@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::job;
-use crate::lab::{Lab, container, merged, pod};
+use crate::lab::{FAST, Lab, container, merged, pod};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_deadline_that_cannot_be_met_is_said_at_once_and_others_wait_their_turn() -> Result<()> {
-    let lab = Lab::for_jobs(1).await?;
+    let mut lab = Lab::for_jobs(1).await?;
     // A service leaves three cores.
     lab.create(&merged(pod("service", None), json!({"spec": {"containers": [container("app", Some("5"), None)]}})))
         .await?;
@@ -24,12 +24,19 @@ async fn a_deadline_that_cannot_be_met_is_said_at_once_and_others_wait_their_tur
     lab.await_status("anyway", "..reason", "Infeasible").await?;
     lab.await_size("anyway", |request, _| request > 2800).await?;
 
-    // It should end in twenty minutes, after which there is time for either of these, but no room for both.
-    lab.plane.apply(job("later", "43m", json!({}))).await?;
-    lab.await_status("later", ".phase", "Queued").await?;
-    lab.plane.apply(job("sooner", "42m", json!({}))).await?;
-    lab.await_status("sooner", ".phase", "Queued").await?;
-    lab.kubectl("delete djob anyway").await?;
+    // It should end in twenty minutes. Beside their sidecars there is then room for one of these at a time.
+    lab.seed("short", 4.0, 600.0).await?;
+    let proxy = merged(container("proxy", Some("2"), None), json!({"restartPolicy": "Always"}));
+    let short =
+        json!({"profile": "short", "jobTemplate": {"spec": {"template": {"spec": {"initContainers": [proxy]}}}}});
+    for (name, deadline) in [("later", "90m"), ("sooner", "40m")] {
+        lab.plane.apply(job(name, deadline, short.clone())).await?;
+        lab.await_status(name, ".phase", "Queued").await?;
+    }
+    lab.operator.start(&lab.plane, FAST).await?;
+    lab.await_slots(8).await?;
+    ensure!(lab.kubectl("get djob later sooner -o jsonpath={..phase}").await? == "Queued Queued");
+    lab.kubectl("delete djob/anyway job/anyway --ignore-not-found").await?;
     lab.pod_of("sooner").await?;
     ensure!(!lab.kubectl("get jobs -o name").await?.contains("later"));
 

@@ -14,7 +14,7 @@ use plimsoll_e2e::eventually;
 use serde_json::json;
 
 use super::job;
-use crate::lab::{FAST, Lab, merged};
+use crate::lab::{FAST, Lab, container, merged};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_first_run_is_as_written_and_only_finished_runs_teach_the_next() -> Result<()> {
@@ -136,21 +136,27 @@ async fn a_restart_at_any_step_makes_no_second_job_and_loses_no_run() -> Result<
 async fn memory_is_kept_raised_or_on_request_lowered_and_a_killed_run_gets_more() -> Result<()> {
     let lab = Lab::for_jobs(1).await?;
     lab.seed("etl", 1.0, 100.0).await?;
-    let mebibytes = async |job| anyhow::Ok(PodSummary::of(&lab.pod_of(job).await?).holdings.memory_limit >> 20);
-    lab.plane.apply(job("kept", "1h", json!({}))).await?;
+    let limits = json!([{"type": "Container", "max": {"memory": "300Mi"}, "default": {"memory": "100Mi"}}]);
+    lab.plane.apply(json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "memory"}, "spec": {"limits": limits}})).await?;
+    let unstated = json!({"template": {"spec": {"containers": [container("app", Some("2"), None)]}}});
+    let mebibytes = async |job: &str| anyhow::Ok(PodSummary::of(&lab.pod_of(job).await?).holdings.memory_limit >> 20);
+    lab.plane.apply(job("kept", "1h", json!({"jobTemplate": {"spec": unstated}}))).await?;
     lab.plane.apply(job("lowered", "1h", json!({"lowerMemory": true}))).await?;
     lab.plane.apply(job("raised", "1h", json!({"inputs": {"size": 60}}))).await?;
     let lowered = mebibytes("lowered").await?;
     ensure!(mebibytes("kept").await? == 100 && (41..70).contains(&lowered) && mebibytes("raised").await? > 120);
     lab.await_status("kept", ".recommendedMemory", &format!("{lowered}Mi")).await?;
 
-    for (attempt, next, memory) in [("kept", "kept-2", 200), ("kept-2", "kept-3", 400)] {
-        lab.end(attempt, "OOMKilled").await?;
-        ensure!(mebibytes(next).await? == memory);
+    let mut attempt = "kept".to_owned();
+    for (next, memory) in [("kept-2-", 200), ("kept-3-", 300)] {
+        lab.end(&attempt, "OOMKilled").await?;
+        let next = lab.await_status("kept", ".runs[0].job", next).await?;
+        ensure!(mebibytes(&next).await? == memory);
         lab.kubectl(&format!("wait job {attempt} --for=condition=Failed --timeout=0")).await?;
+        attempt = next;
     }
-    lab.end("kept-3", "Completed").await?;
+    lab.end(&attempt, "Completed").await?;
     lab.await_status("kept", ".runs[*].outcome", "Met OutOfMemory OutOfMemory").await?;
-    ensure!(lab.learned("etl").await? == ["kept-3"]);
+    ensure!(lab.learned("etl").await? == [attempt]);
     lab.await_output("get jobprofile etl -o jsonpath={.spec.runs[0].peakMemoryMiB}", "210").await.map(drop)
 }

@@ -57,6 +57,8 @@ async fn a_cron_job_s_runs_are_learned_from_and_sized() -> Result<()> {
     lab.nodes.set_demand(|_| 1000.0);
     lab.kubectl("apply -f config/jobs/nightly.yaml").await?;
     lab.await_status("nightly", "..reason", "FirstRun").await?;
+    // Its Jobs are gone as soon as they end.
+    lab.kubectl(r#"patch cronjob nightly -p {"spec":{"jobTemplate":{"spec":{"ttlSecondsAfterFinished":0}}}}"#).await?;
     lab.kubectl("create job monday --from=cronjob/nightly").await?;
     lab.await_size("monday", |request, _| request == 2000).await?;
     lab.await_status("nightly", ".runs[0].readings.peakCores", "1").await?;
@@ -70,4 +72,28 @@ async fn a_cron_job_s_runs_are_learned_from_and_sized() -> Result<()> {
     // Without the object, its pod goes back to what its author wrote.
     lab.kubectl("delete djob nightly").await?;
     lab.await_size("tuesday", |request, limit| (request, limit) == (2000, 8000)).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sidecar_keeps_its_cpu_a_guaranteed_pod_its_class_and_a_failed_pod_s_work_does_not_count() -> Result<()> {
+    let lab = Lab::for_jobs(1).await?;
+    lab.seed("etl", 4.0, 3000.0).await?;
+    lab.nodes.set_demand(|_| 1000.0);
+    let with_pod = |spec| json!({"jobTemplate": {"spec": {"template": {"spec": spec}}}});
+    let memory = json!({"resources": {"limits": {"memory": "100Mi"}}});
+    let fixed = json!({"containers": [merged(container("app", None, Some("2")), memory)]});
+    lab.plane.apply(job("fixed", "1h", with_pod(fixed))).await?;
+    lab.await_size("fixed", |request, limit| request == limit && (900..1300).contains(&limit)).await?;
+
+    let proxy = merged(container("proxy", Some("100m"), None), json!({"restartPolicy": "Always"}));
+    let meshed = json!({"initContainers": [proxy], "containers": [container("app", Some("2"), None)]});
+    lab.plane.apply(job("meshed", "1h", with_pod(meshed))).await?;
+    lab.await_output("get pods -l app=meshed -o jsonpath={..spec.containers[0].resources}", "limits").await?;
+    let (pod, planned) = (json!(lab.pod_of("meshed").await?.spec), lab.await_status("meshed", ".plan.cpu", "m").await?);
+    ensure!(pod["initContainers"][0]["resources"] == json!({"requests": {"cpu": "100m"}}), "{pod}");
+    ensure!(pod["containers"][0]["resources"]["requests"]["cpu"] == planned, "{pod}");
+
+    lab.await_status("meshed", ".runs[0].readings.cores", "1").await?;
+    lab.end("meshed", "Error").await?;
+    lab.await_output("get djob meshed -o jsonpath={..failures}:{..readings.coreSeconds}:", "1:0:").await.map(drop)
 }
