@@ -2091,6 +2091,12 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    failures:
+                      default: 0
+                      description: How many of its pods have failed. The readings are of the others.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     finishedAt:
                       description: When it ended.
                       format: date-time
@@ -2196,8 +2202,8 @@ spec:
         title: DeadlineJob
         type: object
         x-kubernetes-validations:
-        - message: metadata.name has at most 60 characters
-          rule: self.metadata.name.size() <= 60
+        - message: metadata.name has at most 56 characters
+          rule: self.metadata.name.size() <= 56
     served: true
     storage: true
     subresources:
@@ -2223,9 +2229,6 @@ spec:
       type: string
     - jsonPath: .spec.runs[0].finishedAt
       name: Last finished
-      type: date
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
       type: date
     name: v1alpha1
     schema:

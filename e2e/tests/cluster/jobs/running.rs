@@ -44,7 +44,7 @@ async fn a_job_borrows_spare_cpu_and_grows_within_its_node_s_budget_and_its_tena
     lab.plane.apply(job("capped", "15m", json!({}))).await?;
     lab.await_status("capped", "..reason", "Infeasible").await?;
     lab.await_size("capped", |request, limit| request > 1800 && limit <= 2000).await?;
-    lab.await_status("capped", ".runs[0].neededCpu", "m").await?;
+    lab.await_status("capped", ".runs[0].neededCpu", "4").await?;
     lab.await_slots(12).await?;
     let pod = PodSummary::of(&lab.pod_of("capped").await?);
     ensure!(pod.limit.is_some_and(|limit| limit.0 <= 2000), "{:?}", pod.limit);
