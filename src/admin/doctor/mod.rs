@@ -116,7 +116,10 @@ async fn crds(installation: &Installation) -> anyhow::Result<Finding> {
         "Run `helm upgrade --install` with crds.install=true, or `plimsoll crds | kubectl apply --server-side -f -`.";
     for wanted in definitions() {
         let name = wanted.name_any();
-        let schemas = |crd: CustomResourceDefinition| crd.spec.versions.into_iter().map(|version| version.schema);
+        // The API server gives a default of 0.0 back as 0.
+        let schemas = |crd: CustomResourceDefinition| {
+            crd.spec.versions.into_iter().map(|version| serde_json::json!(version.schema).to_string().replace(".0", ""))
+        };
         match promptly(api.get_opt(&name)).await? {
             None => return Ok(failed(format!("{name} is not installed."), fix)),
             Some(found) if !schemas(found.clone()).eq(schemas(wanted)) => {
