@@ -20,8 +20,10 @@ cd "$work"
 git -C repository init --quiet
 git -C repository add --all
 git -C repository -c user.name=check -c user.email=check@localhost -c commit.gpgsign=false commit --quiet --message check
-cargo install --quiet --locked --root from-package --path package
-cargo install --quiet --locked --root from-git --git "file://$work/repository" plimsoll
+# This checks what is packaged. Optimising it twice would take ten minutes.
+flags=(--quiet --locked --config profile.release.package.plimsoll.opt-level=0)
+cargo install "${flags[@]}" --root from-package --path package
+cargo install "${flags[@]}" --root from-git --git "file://$work/repository" plimsoll
 rm -rf package repository
 
 awk 'BEGIN {print "seconds,requests"; for (i = 0; i < 2000; i++) print 60 * i "," int(600 + 400 * sin(i / 50))}' >load.csv
