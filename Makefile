@@ -36,10 +36,10 @@ $(LINTERS)/installed:
 test: tools ## Run every test that needs no root, those on a real control plane included
 	cargo test $(CARGO_FLAGS) --no-fail-fast
 
-e2e: tools $(NODE_TOOLS)/installed ## Test the chart on real kubelets. Needs root or sudo, apt and micromamba. Options: ONLY=name SHOW=1
+e2e: tools $(NODE_TOOLS)/installed ## Test the reports in Chromium and the chart on real kubelets. Needs root or sudo, apt and micromamba. Options: ONLY=name SHOW=1
 	image/assemble.sh .tools/image
 	cargo test $(CARGO_FLAGS) --no-run
-	cargo test $(CARGO_FLAGS) --test kubelets --config 'target."cfg(unix)".runner = ["$(CURDIR)/e2e/real/isolate.sh"]' -- $(ONLY) $(if $(SHOW),--show-output)
+	cargo test $(CARGO_FLAGS) --test browser --test kubelets --config 'target."cfg(unix)".runner = ["$(CURDIR)/e2e/real/isolate.sh"]' -- $(ONLY) $(if $(SHOW),--show-output)
 
 check-install: tools ## Check `cargo install`, from a package and from a git URL
 	e2e/check-install.sh
@@ -50,7 +50,7 @@ kind: ## Make a kind cluster and install this checkout in it. Needs Docker, kind
 lint: tools $(LINTERS)/installed ## Run rustfmt, clippy, shellcheck, actionlint and helm lint. Needs micromamba
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
-	cargo clippy $(CARGO_FLAGS) --test kubelets -- --deny warnings
+	cargo clippy $(CARGO_FLAGS) --test browser --test kubelets -- --deny warnings
 	$(LINTERS)/bin/shellcheck $(SCRIPTS)
 	$(LINTERS)/bin/actionlint -shellcheck $(LINTERS)/bin/shellcheck .github/workflows/*.yaml
 	for values in $(CHART)/values*.yaml; do $(HELM) lint $(CHART) --quiet --strict --kube-version 1.33.0 -f $$values || exit; done

@@ -2346,3 +2346,61 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: usagereviews.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    kind: UsageReview
+    plural: usagereviews
+    singular: usagereview
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          How `plimsoll top` and `plimsoll explain` ask the operator. It is only ever a
+          dry run, and is never stored.
+        properties:
+          spec:
+            description: A question, and then its answer.
+            properties:
+              about:
+                description: What is asked about.
+                enum:
+                - Nodes
+                - Workloads
+                - Node
+                - Pod
+                type: string
+              answer:
+                description: The operator's answer, in JSON.
+                nullable: true
+                type: string
+              name:
+                description: The name of the pod or the node.
+                nullable: true
+                type: string
+              namespace:
+                description: The namespace of the pod or the workloads. Leave it out for all workloads.
+                nullable: true
+                type: string
+              pods:
+                description: The UIDs of the only pods that count towards workloads.
+                items:
+                  type: string
+                nullable: true
+                type: array
+            required:
+            - about
+            type: object
+        required:
+        - spec
+        title: UsageReview
+        type: object
+    served: true
+    storage: true

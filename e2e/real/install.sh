@@ -14,7 +14,7 @@ micromamba create --yes --quiet --prefix "$folder" --override-channels --channel
   "kubernetes-server=$kubernetes" "coredns=$COREDNS" "crane=$CRANE"
 as_root apt-get update -qq
 as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade \
-  ca-certificates conntrack iproute2 iptables libseccomp2 >/dev/null
+  ca-certificates chromium chromium-driver conntrack fonts-dejavu-core iproute2 iptables libseccomp2 >/dev/null
 mkdir "$folder/packages"
 (cd "$folder/packages" && apt-get download -qq busybox-static containerd containernetworking-plugins docker-registry runc)
 for package in "$folder"/packages/*.deb; do dpkg --extract "$package" "$folder/debian"; done

@@ -7,6 +7,7 @@
 //!
 //! A [`RealCluster`] has real nodes around the same control plane, and does need root.
 
+mod archive;
 pub mod autoscaler;
 mod control_plane;
 mod link;
@@ -17,19 +18,22 @@ mod process;
 mod real;
 mod servers;
 mod service;
+mod traces;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use archive::{Archive, Past};
 pub use control_plane::{ControlPlane, tool};
 pub use link::Link;
 pub use nodes::{NodeTally, Nodes, ReadyPods, Reporting, Resizing, SimulatedPod};
-pub use operator::{Operator, Samples};
+pub use operator::{Operator, Samples, binary};
 pub use pki::Authority;
 pub use process::{Process, output_of};
 pub use real::{Certificate, REGISTRY, RealCluster, RealNode, SLOW_REGISTRY};
 pub use servers::{SENDER_TOKEN, Servers};
 pub use service::{Conditions, Fault, REPLICA_RATE, Service};
+pub use traces::write_trace;
 
 /// A path in the repository.
 pub fn in_repository(path: &str) -> PathBuf {

@@ -15,6 +15,7 @@ mod replica;
 pub mod report;
 pub mod resize;
 mod resources;
+pub mod review;
 mod routing;
 mod running;
 mod selectors;
@@ -76,5 +77,6 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         tenant::TenantRecord::crd(),
         job::DeadlineJob::crd(),
         job::JobProfile::crd(),
+        review::UsageReview::crd(),
     ]
 }

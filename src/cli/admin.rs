@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
+use super::format::Formatting;
 use super::{Connection, Output};
 use crate::admin::doctor::{self, Health};
 use crate::admin::pause;
@@ -11,7 +14,12 @@ use crate::report;
 #[derive(clap::Subcommand)]
 pub enum Admin {
     /// Check an installation, and print the fix for each failure
-    Doctor(Connection),
+    Doctor {
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        formatting: Formatting,
+    },
     /// Stop every change to pods, replicas and HPAs, until `resume`
     Pause {
         #[command(flatten)]
@@ -35,6 +43,8 @@ pub enum Admin {
         /// How long to wait for a disruption budget, and then for each replacement
         #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = super::duration, requires = "restart")]
         timeout: Duration,
+        #[command(flatten)]
+        formatting: Formatting,
     },
 }
 
@@ -47,10 +57,14 @@ fn switched(state: &str, is_confirmed: bool) -> Output {
 impl Admin {
     pub async fn run(self) -> anyhow::Result<Output> {
         Ok(match self {
-            Self::Doctor(connection) => {
+            Self::Doctor { connection, formatting } => {
                 let findings = doctor::examine(&connection.installation().await?).await?;
                 let has_failed = findings.iter().any(|(_, finding)| finding.health == Health::Failed);
-                Output { text: report::admin::findings(&findings), has_failed }
+                let data = findings.iter().map(
+                    |(check, it)| json!({"check": check, "health": it.health, "detail": it.detail, "fix": it.fix}),
+                );
+                let text = formatting.print(&Vec::from_iter(data), |_| report::admin::findings(&findings))?;
+                Output { text, code: has_failed.into() }
             }
             Self::Pause { connection, reason } => {
                 switched("is paused", pause::pause(&connection.installation().await?, &reason).await?)
@@ -59,11 +73,12 @@ impl Admin {
                 Some(is_confirmed) => switched("has resumed", is_confirmed),
                 None => switched("was not paused", true),
             },
-            Self::Restore { connection, dry_run, restart, timeout } => {
+            Self::Restore { connection, dry_run, restart, timeout, formatting } => {
                 let options = Options { dry_run, restart: restart.then_some(timeout) };
                 let entries = restore::restore(&connection.installation().await?, options).await?;
                 let has_failed = entries.iter().any(|entry| entry.outcome == Outcome::Failed);
-                Output { text: report::admin::restoration(&entries, dry_run), has_failed }
+                let text = formatting.print(&entries, |_| report::admin::restoration(&entries, dry_run))?;
+                Output { text, code: has_failed.into() }
             }
         })
     }

@@ -2,10 +2,14 @@
 
 mod admin;
 mod connection;
+mod explain;
+mod format;
 mod import;
+mod record;
 mod replay;
 mod run;
 mod scheduler;
+mod top;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -13,10 +17,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
-use clap::Parser;
-use connection::{Connection, connect};
+use clap::{CommandFactory, Parser};
+use connection::{Access, Connection};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::api::{self, Routing, parse_duration};
+use crate::report::yaml;
 
 const EXTENDER_ADDRESS: &str = "127.0.0.1:8888";
 
@@ -34,12 +40,23 @@ enum Command {
     Standby(scheduler::Standby),
     #[command(flatten)]
     Admin(admin::Admin),
+    /// Show what nodes, workloads, tenants or targets request and use, and their risk
+    Top(top::Top),
+    /// Say why a pod, node, target, tenant or job is as it is, and what would change that
+    Explain(explain::Explain),
     /// Convert another autoscaler's object
     #[command(subcommand)]
     Import(import::Import),
+    /// Save a cluster's past from Prometheus, as a trace to replay
+    Record(record::Record),
     /// Run a policy over a recorded trace, in virtual time
     #[command(subcommand)]
     Replay(replay::Replay),
+    /// Print a script that completes these commands in a shell
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 // What the operator and its scheduler must agree on.
@@ -57,13 +74,13 @@ struct Placement {
 #[derive(Default)]
 struct Output {
     text: String,
-    /// Whether the text reports a failure.
-    has_failed: bool,
+    /// The exit code, which is not zero if the text reports trouble.
+    code: u8,
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
-        Self { text, has_failed: false }
+        Self { text, code: 0 }
     }
 }
 
@@ -92,11 +109,21 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-fn yaml<T: serde::Serialize>(documents: &[T]) -> anyhow::Result<String> {
-    Ok(documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
+/// A bar that says that the input is being read, until it is given a length.
+fn progress_bar() -> anyhow::Result<ProgressBar> {
+    let bar = ProgressBar::no_length().with_message("reading");
+    bar.set_style(ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%")?);
+    bar.tick();
+    Ok(bar)
 }
 
-/// Runs the command line. The exit code is 2 for a bad flag and 1 for any other failure.
+fn completion(shell: clap_complete::Shell) -> anyhow::Result<String> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "plimsoll", &mut script);
+    Ok(String::from_utf8(script)?)
+}
+
+/// Runs the command line. The exit code is 2 for a bad flag, 3 for trouble that `explain` found, and 1 for a failure.
 pub fn main() -> ExitCode {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let output = match Command::parse() {
@@ -105,11 +132,15 @@ pub fn main() -> ExitCode {
         Command::SchedulerConfig(configuration) => block_on(configuration.run()).map(Output::from),
         Command::Standby(standby) => block_on(standby.run()).map(|()| Output::default()),
         Command::Admin(admin) => block_on(admin.run()),
+        Command::Top(top) => block_on(top.run()),
+        Command::Explain(explain) => block_on(explain.run()),
+        Command::Record(record) => block_on(record.run()).map(Output::from),
+        Command::Completion { shell } => completion(shell).map(Output::from),
         Command::Import(import) => import.run().map(Output::from),
         Command::Replay(replay) => replay.run().map(Output::from),
     };
-    match output.and_then(|output| print(output.text).map(|()| output.has_failed)) {
-        Ok(has_failed) => u8::from(has_failed).into(),
+    match output.and_then(|output| print(&output.text).map(|_| output.code)) {
+        Ok(code) => code.into(),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -117,10 +148,10 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// A reader that stops early, as `head` does, is no failure.
-fn print(output: String) -> anyhow::Result<()> {
+/// Returns whether anyone still reads. A reader that stops early, as `head` does, is no failure.
+fn print(output: &str) -> anyhow::Result<bool> {
     match std::io::stdout().write_all(output.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }

@@ -46,6 +46,9 @@ pub struct Run {
     /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long)]
+    context: Option<String>,
     /// The namespace of Plimsoll's own objects
     #[arg(long, short, default_value = USUAL_NAMESPACE, value_parser = super::namespace)]
     namespace: String,
@@ -124,8 +127,8 @@ impl Run {
         if self.kubelet_insecure_tls {
             tracing::warn!("kubelets' certificates are not verified");
         }
-        tokio::runtime::Runtime::new()?
-            .block_on(async { runtime::run(super::connect(self.kubeconfig.as_deref(), None).await?, settings).await })
+        let access = super::Access { kubeconfig: self.kubeconfig, context: self.context };
+        tokio::runtime::Runtime::new()?.block_on(async { runtime::run(access.config().await?, settings).await })
     }
 
     fn settings(&self) -> anyhow::Result<runtime::Settings> {

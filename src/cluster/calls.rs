@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
@@ -28,6 +29,12 @@ pub async fn promptly<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow:
     }
 }
 
+/// Whether someone may do something.
+pub async fn is_allowed(client: &kube::Client, spec: SubjectAccessReviewSpec) -> anyhow::Result<bool> {
+    let (api, review) = (Api::all(client.clone()), SubjectAccessReview { spec, ..SubjectAccessReview::default() });
+    Ok(promptly(api.create(&kube::api::PostParams::default(), &review)).await?.status.is_some_and(|it| it.allowed))
+}
+
 /// How Plimsoll patches other people's objects.
 pub fn as_plimsoll() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
@@ -37,9 +44,18 @@ pub fn as_plimsoll() -> PatchParams {
 pub async fn list<K: Clone + DeserializeOwned + Debug, T>(
     api: &Api<K>,
     fields: &str,
+    keep: impl FnMut(K) -> Option<T>,
+) -> anyhow::Result<Vec<T>> {
+    list_with(api, ListParams::default().fields(fields), keep).await
+}
+
+/// The same with any selectors.
+pub async fn list_with<K: Clone + DeserializeOwned + Debug, T>(
+    api: &Api<K>,
+    params: ListParams,
     mut keep: impl FnMut(K) -> Option<T>,
 ) -> anyhow::Result<Vec<T>> {
-    let (mut kept, mut params) = (Vec::new(), ListParams::default().fields(fields).limit(PAGE));
+    let (mut kept, mut params) = (Vec::new(), params.limit(PAGE));
     loop {
         let page = async {
             match api.list(&params).await {

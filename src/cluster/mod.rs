@@ -5,6 +5,7 @@
 //! `leadership` which replica acts.
 
 pub mod admission;
+mod answers;
 mod appetites;
 mod calls;
 pub mod checkpoint;
@@ -14,6 +15,7 @@ pub mod leadership;
 pub mod manifests;
 mod members;
 mod owners;
+pub mod past;
 pub mod resizing;
 mod running;
 mod scaled;
@@ -25,7 +27,7 @@ pub mod watches;
 
 use std::time::{Duration, Instant, SystemTime};
 
-pub use calls::{annotate, as_plimsoll, evict, list, nudge, promptly, with_timeouts};
+pub use calls::{annotate, as_plimsoll, evict, is_allowed, list, list_with, nudge, promptly, with_timeouts};
 pub use events::{Announcer, pod_reference};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;

@@ -109,13 +109,12 @@ impl Owners {
         };
         let mut chain = self.chain(pod);
         let Some(direct) = chain.next() else { return Some(key("Pod", &pod.name, WorkloadKind::BarePod)) };
-        let ordinal = || pod.name.rsplit_once('-')?.1.parse().ok();
         let (owner, history) = match (direct.bare_kind(), chain.next()) {
             ("DaemonSet" | "Node", _) => return None,
             ("ReplicaSet", Some(above)) => (above, WorkloadKind::Service),
             ("Job", Some(above)) => (above, WorkloadKind::RecurringJob),
             ("Job", None) => (direct, WorkloadKind::Job),
-            ("StatefulSet", _) => (direct, ordinal().map_or(WorkloadKind::Service, WorkloadKind::Ordinal)),
+            ("StatefulSet", _) => (direct, WorkloadKind::of_member(&pod.name)),
             _ => (direct, WorkloadKind::Service),
         };
         Some(key(&owner.kind, &owner.name, history))

@@ -1,7 +1,7 @@
 //! Reconcilers, which act on Plimsoll's own objects and keep their status true.
 
 pub mod class;
-mod conditions;
+pub(crate) mod conditions;
 pub mod job;
 pub mod report;
 pub mod resizer;

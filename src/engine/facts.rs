@@ -50,6 +50,11 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
+    /// That of a StatefulSet's pod, whose name ends in its ordinal.
+    pub fn of_member(pod: &str) -> Self {
+        pod.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok()).map_or(Self::Service, Self::Ordinal)
+    }
+
     pub(super) fn alignment(self) -> Alignment {
         if matches!(self, Self::RecurringJob | Self::Job) { Alignment::Age } else { Alignment::Clock }
     }
@@ -65,6 +70,23 @@ pub struct WorkloadKey {
 }
 
 impl WorkloadKey {
+    /// The key of a pod of which only names are known. An owner that is not like `shop/CronJob/etl` is a service.
+    pub fn named(owner: &str, pod: &str) -> Self {
+        let kind = match owner.split('/').nth(1) {
+            Some("StatefulSet") => WorkloadKind::of_member(pod),
+            Some("CronJob") => WorkloadKind::RecurringJob,
+            Some("Job") => WorkloadKind::Job,
+            Some("Pod") => WorkloadKind::BarePod,
+            _ => WorkloadKind::Service,
+        };
+        Self { owner: owner.to_owned(), kind }
+    }
+
+    /// Whether its history is kept by age.
+    pub fn is_job(&self) -> bool {
+        self.kind.alignment() == Alignment::Age
+    }
+
     pub(super) fn system(node: &str) -> Self {
         Self { owner: node.to_owned(), kind: WorkloadKind::System }
     }

@@ -18,7 +18,7 @@ impl Engine {
             self.view(id).filter(|it| it.budget.is_some()).map(|it| (it.outlook.busy_level(), it.size))?;
         let node = &self.nodes[id];
         let jobs: Vec<PodId> = node.pods.iter().copied().filter(|pod| self.pods[*pod].conduct.need.is_some()).collect();
-        let of_others = if jobs.is_empty() { level } else { self.build_view(id, &jobs)?.outlook.busy_level() };
+        let of_others = if jobs.is_empty() { level } else { self.build_view(id, &jobs, None)?.outlook.busy_level() };
         let room = Millicores((FULL * size.capacity.usage() - of_others) as u32);
         let requested = jobs.iter().map(|pod| self.pods[*pod].facts.request).sum();
         Some(if node.heat.is_closed() { Millicores::ZERO } else { room - requested })

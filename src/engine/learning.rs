@@ -130,6 +130,9 @@ impl Engine {
         for id in self.nodes.keys().collect::<Vec<_>>() {
             // Views are built afresh once an hour, each in its own slot. In between, one slot is all that changes.
             let due = (slot + (id.data().as_ffi() & 0xffff_ffff)).is_multiple_of(scale.hour() as u64);
+            if !due && self.nodes[id].sums.is_some() {
+                self.view(id);
+            }
             let node = &self.nodes[id];
             let lasts = !due && self.slot() == slot + 1 && self.settings.model == Model::Aligned;
             let usage = (lasts && node.view.as_ref().is_some_and(|view| view.outlook.is_fresh())).then(|| {

@@ -9,7 +9,9 @@ mod facts;
 mod jobs;
 pub mod launch;
 mod learning;
+mod past;
 mod placement;
+mod reports;
 pub mod scaling;
 mod sizing;
 mod snapshot;
@@ -25,7 +27,9 @@ use std::time::Duration;
 
 pub use facts::{ClassTerms, Conduct, NodeSize, PodFacts, WorkloadKey, WorkloadKind};
 use launch::{Launched, Launches, Lessons, Needs};
-pub use placement::{Aim, Assessment, NodeReport, Refusal, ReserveError};
+pub use past::Past;
+pub use placement::{Aim, Assessment, Refusal, ReserveError};
+pub use reports::{NodeReport, PodReport};
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 pub use snapshot::Snapshot;
@@ -269,15 +273,15 @@ impl Engine {
             return;
         }
         if let Some(node) = std::mem::replace(&mut pod.node, destination) {
+            self.note_move(node, id, false);
             let node = &mut self.nodes[node];
             node.pods.retain(|resident| *resident != id);
             node.heat.since.take_if(|_| node.pods.is_empty());
-            node.forget_view();
         }
         if let Some(node) = destination {
-            pod.placed_in = slot;
+            self.pods[id].placed_in = slot;
             self.nodes[node].pods.push(id);
-            self.nodes[node].forget_view();
+            self.note_move(node, id, true);
         }
     }
 }

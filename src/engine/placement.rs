@@ -72,29 +72,6 @@ pub enum Aim {
     },
 }
 
-/// A node as it is now.
-#[derive(Debug, Clone, PartialEq)]
-pub struct NodeReport {
-    /// Its name.
-    pub name: String,
-    /// Whether its kubelet has reported lately.
-    pub fresh: bool,
-    /// Its predicted risk.
-    pub risk: f32,
-    /// The strictest risk among its managed pods, if it has any.
-    pub budget: Option<Risk>,
-    /// The share of the observed slots of its last day that were overloaded.
-    pub observed_overload: Option<f32>,
-    /// The usage that it is expected to pass only as often as its budget allows, in millicores.
-    pub busy_level: f32,
-    /// The part of that level which is margin.
-    pub margin: f32,
-    /// What its pods request.
-    pub requested: Millicores,
-    /// Whether its overload has persisted, or pods are held back to end that.
-    pub is_hot: bool,
-}
-
 /// A pod, prepared for comparison with nodes.
 struct Applicant {
     newcomer: Newcomer,
@@ -105,7 +82,7 @@ struct Applicant {
 }
 
 impl View {
-    fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
+    pub(super) fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
         self.server.as_ref().map_or_else(|| self.outlook.risk(pod, last_day), |server| server.risk(pod))
     }
 }
@@ -154,7 +131,7 @@ impl Applicant {
 }
 
 impl Engine {
-    fn last_day(&self) -> Period {
+    pub(super) fn last_day(&self) -> Period {
         Period::day_before(self.slot(), self.settings.scale)
     }
 
@@ -195,7 +172,7 @@ impl Engine {
     /// Judges each node for a pod as it would be once some victims had left it.
     pub fn filter_without(&self, pod: &PodFacts, victims: &[(NodeId, Vec<PodId>)]) -> Vec<Assessment> {
         let applicant = self.applicant(pod);
-        victims.iter().map(|(node, victims)| applicant.assess(self.build_view(*node, victims).as_ref())).collect()
+        victims.iter().map(|(node, victims)| applicant.assess(self.build_view(*node, victims, None).as_ref())).collect()
     }
 
     /// Checks a node once more and, in the same step, counts the pod on it.
@@ -263,42 +240,5 @@ impl Engine {
     /// How many nodes have fresh data.
     pub fn fresh_node_count(&self) -> usize {
         self.nodes.values().filter(|node| self.is_fresh(node)).count()
-    }
-
-    /// The usage that a node is expected to pass only as often as its budget allows, in millicores.
-    pub fn busy_level(&mut self, node: NodeId) -> Option<f32> {
-        Some(self.view(node)?.outlook.busy_level())
-    }
-
-    /// The names of the nodes without fresh data, in order.
-    pub fn stale_nodes(&self) -> Vec<String> {
-        let stale = self.nodes.values().filter(|node| node.size.is_some() && !self.is_fresh(node));
-        let mut names: Vec<String> = stale.map(|node| node.name.clone()).collect();
-        names.sort();
-        names
-    }
-
-    /// Describes every node.
-    pub fn node_reports(&mut self) -> Vec<NodeReport> {
-        let (ids, last_day): (Vec<_>, _) = (self.nodes.keys().collect(), self.last_day());
-        let report = |id| {
-            self.view(id)?;
-            let node = &self.nodes[id];
-            let view = node.view.as_ref()?;
-            let overloaded = node.last_day.iter().filter(|(_, usage)| *usage >= SATURATED * view.size.capacity.usage());
-            Some(NodeReport {
-                name: node.name.clone(),
-                fresh: view.outlook.is_fresh(),
-                risk: view.risk(None, &last_day),
-                budget: view.budget,
-                observed_overload: (!node.last_day.is_empty())
-                    .then(|| overloaded.count() as f32 / node.last_day.len() as f32),
-                busy_level: view.outlook.busy_level(),
-                margin: view.outlook.margin(),
-                requested: view.size.allocatable - view.unrequested,
-                is_hot: node.heat.since.is_some(),
-            })
-        };
-        ids.into_iter().filter_map(report).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::jobs::Loan;
-use super::views::View;
+use super::views::{Sums, View};
 use super::{Conduct, NodeSize, PodFacts, WorkloadKey};
 use crate::policy::credits::Account;
 use crate::policy::packing::{Alignment, Expectation, Family, History, PodSize, SATURATED};
@@ -87,6 +87,7 @@ pub(super) struct Node {
     /// Total usage in each observed slot of the last day, oldest first.
     pub last_day: VecDeque<(u64, f32)>,
     pub view: Option<Box<View>>,
+    pub sums: Option<Sums>,
 }
 
 impl Node {
@@ -105,11 +106,12 @@ impl Node {
             open: OpenSlot::default(),
             last_day: VecDeque::new(),
             view: None,
+            sums: None,
         }
     }
 
     pub fn forget_view(&mut self) {
-        self.view = None;
+        (self.view, self.sums) = (None, None);
     }
 }
 

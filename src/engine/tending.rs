@@ -175,6 +175,12 @@ impl Engine {
         Some((node.size?.capacity.usage() - node.heat.usage).max(0.0))
     }
 
+    /// A pod's credit in core-seconds, if its class has any.
+    pub fn credit(&self, pod: PodId) -> Option<f64> {
+        let pod = self.pods.get(pod)?;
+        Some(pod.account?.balance(self.credit_terms(pod)?, self.now))
+    }
+
     /// Whether a pod's limit is down for want of credit.
     pub fn is_out_of_credit(&self, pod: PodId) -> bool {
         self.pods.get(pod).is_some_and(Pod::is_out_of_credit)

@@ -360,3 +360,18 @@ fn a_crowded_node_looks_full_for_a_day_or_after_a_drain_for_a_week() {
         assert!(share_after(&mut bench, days * DAY - 1) > 1.0 && share_after(&mut bench, 1) < 0.9);
     }
 }
+
+#[test]
+fn in_a_large_cluster_an_adjusted_view_is_as_good_as_a_rebuilt_one() {
+    let mut bench = Bench::with_three_services(Model::Aligned);
+    (0..10_000).for_each(|number| _ = bench.engine.set_pod(&number.to_string(), pod("waiting", 10), None));
+    let (node, owner) = (bench.node, bench.engine.pods.values().next().unwrap().facts.clone());
+    let before = bench.engine.busy_level(node).unwrap();
+    for destination in ["node", "elsewhere"] {
+        bench.engine.set_pod("replica", owner.clone(), Some(destination));
+        assert!(bench.engine.nodes[node].sums.is_some());
+        let adjusted = bench.engine.busy_level(node).unwrap();
+        let rebuilt = bench.engine.build_view(node, &[], None).unwrap().outlook.busy_level();
+        assert!((adjusted - rebuilt).abs() < 10.0 && (adjusted > before + 4000.0) == (destination == "node"));
+    }
+}

@@ -6,6 +6,9 @@ use crate::policy::packing::audible::Server;
 use crate::policy::packing::{Alignment, Demand, Family, History, Model, Outlook, PodSize};
 use crate::units::{Millicores, Risk};
 
+/// From this many pods on, adding up a node's histories again for every pod that comes or goes takes most of the time.
+const MANY_PODS: usize = 10_000;
+
 pub(super) struct View {
     pub size: NodeSize,
     pub outlook: Outlook,
@@ -19,6 +22,12 @@ pub(super) struct View {
     pub occupied: bool,
     /// Allocatable CPU less all requests.
     pub unrequested: Millicores,
+}
+
+/// The costly parts of a view, which can outlive it.
+pub(super) struct Sums {
+    series: Vec<f32>,
+    budget: Option<Risk>,
 }
 
 impl Engine {
@@ -85,14 +94,39 @@ impl Engine {
         node.reported.is_some_and(|at| self.now.since(at) <= self.settings.stale_after)
     }
 
-    /// Works out a node's view as it would be without some of its pods.
-    pub(super) fn build_view(&self, id: NodeId, without: &[PodId]) -> Option<View> {
+    /// Drops a node's view because a pod comes or goes. In a large cluster its sums are adjusted and kept, and so are off
+    /// by that pod's drift until the hourly rebuild.
+    pub(super) fn note_move(&mut self, id: NodeId, pod: PodId, arrives: bool) {
+        let node = &mut self.nodes[id];
+        let of_view = node.view.take().filter(|view| view.outlook.is_fresh());
+        let of_view = of_view.map(|view| Sums { budget: view.budget, series: view.outlook.into_series() });
+        let kept = node.sums.take().or(of_view).filter(|_| self.pods.len() >= MANY_PODS);
+        self.nodes[id].sums = kept.and_then(|Sums { mut series, budget }| {
+            let (demand, own) = (self.demand_of_resident(&self.pods[pod])?, self.budget_of(&self.pods[pod]));
+            if arrives {
+                demand.add_to(&mut series, true);
+                return Some(Sums { series, budget: budget.into_iter().chain(own).reduce(Risk::strictest) });
+            }
+            demand.take_from(&mut series);
+            let is_shared =
+                || self.nodes[id].pods.iter().any(|it| *it != pod && self.budget_of(&self.pods[*it]) == own);
+            (own != budget || is_shared()).then_some(Sums { series, budget })
+        });
+    }
+
+    fn budget_of(&self, pod: &Pod) -> Option<Risk> {
+        pod.facts.managed.then(|| self.terms_of(&pod.facts).risk)
+    }
+
+    /// Works out a node's view as it would be without some of its pods, whose `sums` may be known.
+    pub(super) fn build_view(&self, id: NodeId, without: &[PodId], sums: Option<Sums>) -> Option<View> {
         let node = self.nodes.get(id)?;
         let size = node.size?;
         let pods = || node.pods.iter().filter(|pod| !without.contains(pod)).map(|pod| &self.pods[*pod]);
-        let risks = pods().filter(|pod| pod.facts.managed).map(|pod| self.terms_of(&pod.facts).risk);
-        let budget = risks.reduce(Risk::strictest);
-        let mut demands = vec![self.system_demand(node, size)];
+        let strictest = || pods().filter_map(|pod| self.budget_of(pod)).reduce(Risk::strictest);
+        let budget = sums.as_ref().map_or_else(strictest, |sums| sums.budget);
+        let mut demands = Vec::with_capacity(1 + node.pods.len());
+        demands.push(self.system_demand(node, size));
         demands.extend(pods().filter_map(|pod| self.demand_of_resident(pod)));
 
         let (capacity, fresh) = (size.capacity.usage(), self.is_fresh(node));
@@ -105,7 +139,12 @@ impl Engine {
         });
         Some(View {
             size,
-            outlook: Outlook::new(&demands, capacity, fresh, self.weights, budget.unwrap_or(Risk::DEFAULT)),
+            outlook: match (sums.filter(|_| fresh), budget.unwrap_or(Risk::DEFAULT)) {
+                (Some(Sums { series, .. }), risk) => {
+                    Outlook::with_series(series, &demands, capacity, fresh, self.weights, risk)
+                }
+                (None, risk) => Outlook::new(&demands, capacity, fresh, self.weights, risk),
+            },
             server,
             budget,
             saturated: fresh && node.heat.is_closed() && without.is_empty(),
@@ -118,7 +157,8 @@ impl Engine {
     pub(super) fn view(&mut self, id: NodeId) -> Option<&View> {
         let node = self.nodes.get(id)?;
         if node.view.as_ref().is_none_or(|view| view.outlook.is_fresh() != self.is_fresh(node)) {
-            self.nodes[id].view = self.build_view(id, &[]).map(Box::new);
+            let sums = self.nodes[id].sums.take();
+            self.nodes[id].view = self.build_view(id, &[], sums).map(Box::new);
         }
         self.nodes[id].view.as_deref()
     }

@@ -3,6 +3,7 @@
 pub mod jobs;
 pub mod launch;
 pub mod packing;
+pub mod recording;
 pub mod scaling;
 mod table;
 pub mod tenant;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::text_table;
+use super::Grid;
 use crate::admin::doctor::{Finding, Health};
 use crate::admin::restore::{Entry, Outcome};
 
@@ -42,8 +42,11 @@ pub fn restoration(entries: &[Entry], dry_run: bool) -> String {
     entries.iter().for_each(|entry| *counts.entry(entry.outcome).or_default() += 1);
     let totals: Vec<String> = counts.iter().map(|(outcome, count)| format!("{} {count}", name(*outcome))).collect();
     let rows = entries.iter().map(|entry| [name(entry.outcome).to_owned(), entry.object.clone(), entry.detail.clone()]);
-    let mut text =
-        format!("{}\n\nIn all: {}.\n", text_table(["RESULT", "OBJECT", "DETAIL"], rows).trim_fmt(), totals.join(", "));
+    let mut text = format!(
+        "{}\nIn all: {}.\n",
+        Grid::new(["RESULT", "OBJECT", "DETAIL"], rows).with_names(3).text(false),
+        totals.join(", ")
+    );
     if counts.contains_key(&Outcome::NeedsRestart) {
         text +=
             "Pods that need a restart keep running. `plimsoll restore --restart` evicts those that it safely can.\n";

@@ -1,28 +1,23 @@
 //! Results as people read them.
 
 pub mod admin;
+mod grid;
+pub mod html;
+pub mod live;
+mod opting_in;
 
-use comfy_table::{CellAlignment, Table, presets};
+pub use grid::Grid;
 
 use crate::replay::{jobs, launch, name_of, packing, scaling, tenant};
 
-fn text_table<const COLUMNS: usize>(
-    header: [&str; COLUMNS],
-    rows: impl IntoIterator<Item = [String; COLUMNS]>,
-) -> Table {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    table
+/// Documents with `---` between them.
+pub fn yaml<T: serde::Serialize>(documents: &[T]) -> anyhow::Result<String> {
+    Ok(documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
 /// A plain table whose first column names the rows and whose other columns hold figures.
-pub fn table<const COLUMNS: usize>(
-    header: [&str; COLUMNS],
-    rows: impl IntoIterator<Item = [String; COLUMNS]>,
-) -> String {
-    let mut table = text_table(header, rows);
-    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table.trim_fmt()
+pub fn table<const N: usize>(header: [&'static str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    Grid::new(header, rows).text(false).trim_end().to_owned()
 }
 
 /// A share of one as a percentage, or a dash where nothing was measured.
@@ -35,7 +30,7 @@ fn figure(value: Option<f64>) -> String {
 }
 
 /// One row for each policy of a packing replay.
-pub fn packing(scores: &[packing::Score]) -> String {
+pub fn packing(scores: &[packing::Score]) -> Vec<Grid> {
     let header = [
         "POLICY",
         "NODES",
@@ -45,6 +40,7 @@ pub fn packing(scores: &[packing::Score]) -> String {
         "WORST NODE",
         "REQUESTS/USAGE",
         "RESIZES/POD/H",
+        "LIMIT",
     ];
     let row = |score: &packing::Score| {
         [
@@ -56,13 +52,15 @@ pub fn packing(scores: &[packing::Score]) -> String {
             percent(score.worst_node, 2),
             figure(score.requests_over_usage),
             figure(score.resizes_per_pod_hour),
+            name_of(score.limit),
         ]
     };
-    table(header, scores.iter().map(row))
+    let is_all_cpu = scores.iter().all(|score| score.limit == packing::Limit::Cpu);
+    vec![Grid::new(header, scores.iter().map(row)).with_extras(is_all_cpu.into())]
 }
 
 /// One row for each policy of a scaling replay, and one for each forecast.
-pub fn scaling(scores: &[scaling::Score]) -> String {
+pub fn scaling(scores: &[scaling::Score]) -> Vec<Grid> {
     let header = ["POLICY", "REPLICAS", "MISSED", "HPA MISSES", "TIMES FEWER", "POD STARTS", "STARTS/HPA'S"];
     let row = |score: &scaling::Score| {
         [
@@ -81,15 +79,18 @@ pub fn scaling(scores: &[scaling::Score]) -> String {
             [Some(mae), Some(naive_mae), Some(moving_average_mae), csi, score.crowd_factor].map(figure);
         Some([name_of(score.policy), mae, naive, average, csi, crowd])
     };
-    let (counts, forecasts) = (table(header, scores.iter().map(row)), scores.iter().filter_map(forecast));
-    if forecasts.clone().next().is_none() {
-        return counts;
-    }
-    counts + "\n\n" + &table(["FORECAST", "MAE", "NAIVE MAE", "MOVING AVERAGE MAE", "CSI", "CROWD FACTOR"], forecasts)
+    let (counts, header) = (
+        Grid::new(header, scores.iter().map(row)),
+        ["FORECAST", "MAE", "NAIVE MAE", "MOVING AVERAGE MAE", "CSI", "CROWD FACTOR"],
+    );
+    [counts, Grid::new(header, scores.iter().filter_map(forecast))]
+        .into_iter()
+        .filter(|grid| !grid.rows.is_empty())
+        .collect()
 }
 
 /// One row for each policy of a tenant replay.
-pub fn tenant(scores: &[tenant::Score]) -> String {
+pub fn tenant(scores: &[tenant::Score]) -> Vec<Grid> {
     let header = ["POLICY", "DEMAND MET", "STATIC SHARES MEET", "OWED MET, P5", "RESIZES/POD/STEP", "WAITED"];
     let row = |score: &tenant::Score| {
         [
@@ -101,29 +102,29 @@ pub fn tenant(scores: &[tenant::Score]) -> String {
             percent(score.waited, 1),
         ]
     };
-    table(header, scores.iter().map(row))
+    vec![Grid::new(header, scores.iter().map(row))]
 }
 
 /// One row for each policy of a launch replay.
-pub fn launch(scores: &[launch::Score]) -> String {
+pub fn launch(scores: &[launch::Score]) -> Vec<Grid> {
     let row = |score: &launch::Score| {
         let [mean, p99] = [score.mean_wait, score.p99_wait].map(|seconds| format!("{seconds:.2} s"));
         [name_of(score.policy), mean, p99, format!("{:.0} GB", score.gigabytes), figure(score.faster_than_stock)]
     };
-    table(["POLICY", "MEAN WAIT", "P99 WAIT", "PULLED", "TIMES FASTER THAN STOCK"], scores.iter().map(row))
+    vec![Grid::new(["POLICY", "MEAN WAIT", "P99 WAIT", "PULLED", "TIMES FASTER THAN STOCK"], scores.iter().map(row))]
 }
 
 /// One row for each predictor of pull times.
-pub fn pulls(scores: &[launch::pulls::Score]) -> String {
+pub fn pulls(scores: &[launch::pulls::Score]) -> Vec<Grid> {
     let row = |score: &launch::pulls::Score| {
         let [error, mase] = [score.mean_error, score.mase].map(|it| it.map_or("-".to_owned(), |it| format!("{it:.3}")));
         [score.predictor.to_owned(), score.pulls.to_string(), error, mase]
     };
-    table(["PREDICTOR", "PULLS", "MEAN ERROR, S", "MASE"], scores.iter().map(row))
+    vec![Grid::new(["PREDICTOR", "PULLS", "MEAN ERROR, S", "MASE"], scores.iter().map(row))]
 }
 
 /// One row for each predictor and measure of a replay of jobs.
-pub fn jobs(scores: &[jobs::Score]) -> String {
+pub fn jobs(scores: &[jobs::Score]) -> Vec<Grid> {
     let rows = |score: &jobs::Score| {
         [("time", score.runtime_seconds), ("memory", score.peak_memory_mib)].map(|(measure, accuracy)| {
             let jobs::Accuracy { error, within_bound, bound_over_actual } = accuracy?;
@@ -131,11 +132,14 @@ pub fn jobs(scores: &[jobs::Score]) -> String {
             Some([score.policy.clone(), measure.to_owned(), error, within, figure(Some(bound_over_actual))])
         })
     };
-    table(["POLICY", "MEASURE", "ERROR", "WITHIN BOUND", "BOUND/ACTUAL"], scores.iter().flat_map(rows).flatten())
+    vec![Grid::new(
+        ["POLICY", "MEASURE", "ERROR", "WITHIN BOUND", "BOUND/ACTUAL"],
+        scores.iter().flat_map(rows).flatten(),
+    )]
 }
 
 /// One row for each result of the queue's simulation.
-pub fn queue(scores: &[jobs::queue::Score]) -> String {
+pub fn queue(scores: &[jobs::queue::Score]) -> Vec<Grid> {
     let header = ["POLICY", "PREDICTIONS", "MET", "DISCARDED", "VIOLATED", "VALUE", "CPU WASTED", "CORE-HOURS WASTED"];
     let row = |score: &jobs::queue::Score| {
         let [met, discarded, violated, value, wasted] =
@@ -152,5 +156,5 @@ pub fn queue(scores: &[jobs::queue::Score]) -> String {
             format!("{:.0}", score.wasted_core_hours),
         ]
     };
-    table(header, scores.iter().map(row))
+    vec![Grid::new(header, scores.iter().map(row))]
 }

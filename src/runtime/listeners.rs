@@ -89,6 +89,8 @@ impl Listeners {
             Router::new()
         };
         let triggers = peers.led(target::push::router(targets.clone()), message::MOST_BYTES);
+        let reviews =
+            peers.led(webhook::reviews::router(cluster.clone(), credentials.clone()), webhook::MOST_BODY_BYTES);
         let health = health::router(cluster.clone(), credentials.clone(), peers.clone());
 
         tasks.spawn(serving.clone().serve(self.loopback, verbs.clone().merge(standby::router(cluster.clone())), None));
@@ -97,14 +99,20 @@ impl Listeners {
             let tls = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
             let tls = tls.with_no_client_auth().with_cert_resolver(credentials.clone());
             let tls = RustlsConfig::from_config(Arc::new(tls));
-            tasks.spawn(serving.clone().serve(listener, webhook::router(cluster, credentials), Some(tls)));
+            tasks.spawn(serving.clone().serve(
+                listener,
+                webhook::router(cluster, credentials).merge(reviews.clone()),
+                Some(tls),
+            ));
         }
         if let Some(listener) = self.push {
             let tls = push::tls(&targets, tasks)?;
             tasks.spawn(serving.clone().serve(listener, triggers.clone(), tls));
         }
         let secure = serving.clone();
-        tasks.spawn(async move { secure.serve(self.secure, verbs.merge(triggers), Some(peers.server().await)).await });
+        tasks.spawn(async move {
+            secure.serve(self.secure, verbs.merge(triggers).merge(reviews), Some(peers.server().await)).await
+        });
         Ok(serving)
     }
 }

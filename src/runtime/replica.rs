@@ -12,7 +12,7 @@ use crate::api::Routing;
 use crate::api::report::Term;
 use crate::cluster::leadership::Election;
 use crate::cluster::tenants::Tenant;
-use crate::cluster::{Cluster, manifests, usage};
+use crate::cluster::{Cluster, manifests, past, usage};
 use crate::controllers::target::Targets;
 use crate::controllers::tenant::{self, Hub};
 use crate::controllers::{class, job, report, resizer};
@@ -149,6 +149,7 @@ impl Replica {
         if cluster.routing.packs() {
             tasks.keep(resizer::run(cluster.clone(), self.scrape_interval));
             tasks.keep(manifests::run(cluster.clone(), self.targets.sources().clone()));
+            tasks.keep(past::run(cluster.clone(), self.targets.sources().clone()));
             tasks.keep(webhook::tenants::run(cluster.clone()));
             tasks.keep(self.extender.clone().nudge_waiting_pods());
         }

@@ -13,6 +13,7 @@ use subtle::ConstantTimeEq;
 
 use super::mqtt::Broker;
 use super::prometheus::Prometheus;
+use super::prometheus::past::Match;
 use super::registry::Registry;
 use super::security::{Tls, read_secret};
 
@@ -27,8 +28,18 @@ pub struct Catalogue {
     prometheus: BTreeMap<String, Prometheus>,
     mqtt: BTreeMap<String, Broker>,
     registries: BTreeMap<String, Registry>,
+    history: Option<HistorySource>,
     /// Where triggers are posted, if anywhere.
     pub push: Option<PushEndpoint>,
+}
+
+/// Where the first week of usage comes from.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HistorySource {
+    prometheus: String,
+    #[serde(default, rename = "match")]
+    cluster: Match,
 }
 
 /// The listener for posted triggers.
@@ -98,6 +109,9 @@ impl Catalogue {
         for (name, server) in &catalogue.prometheus {
             server.check().with_context(|| format!("prometheus.{name}"))?;
         }
+        if let Some(history) = &catalogue.history {
+            catalogue.server(&history.prometheus).context("history.prometheus")?;
+        }
         for (name, broker) in &catalogue.mqtt {
             broker.options("check").with_context(|| format!("mqtt.{name}"))?;
         }
@@ -129,6 +143,17 @@ impl Catalogue {
     /// The registries, by the hosts that images name.
     pub fn registries(&self) -> impl Iterator<Item = (&str, &Registry)> {
         self.registries.iter().map(|(host, registry)| (host.as_str(), registry))
+    }
+
+    /// A Prometheus server, for the administrator's own use.
+    pub fn server(&self, name: &str) -> anyhow::Result<&Prometheus> {
+        let known = || Vec::from_iter(self.prometheus.keys());
+        self.prometheus.get(name).with_context(|| format!("no server is named {name:?}: the file has {:?}", known()))
+    }
+
+    /// The server that has this cluster's past usage, if one is named.
+    pub fn history(&self) -> Option<(&Prometheus, &Match)> {
+        self.history.as_ref().and_then(|history| Some((self.prometheus.get(&history.prometheus)?, &history.cluster)))
     }
 
     /// A Prometheus server that a namespace may query.

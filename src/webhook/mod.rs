@@ -4,6 +4,7 @@
 
 mod certificates;
 pub mod registration;
+pub mod reviews;
 pub mod tenants;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use crate::cluster::Cluster;
 use crate::cluster::admission::{Hold, Skip, Verdict, decide};
 
 /// The API server takes objects of up to 3 MiB.
-const MOST_BODY_BYTES: usize = 4 << 20;
+pub const MOST_BODY_BYTES: usize = 4 << 20;
 /// How long to wait for the watches to report a class, namespace or owner that was made just before its pod.
 const WATCH_PATIENCE: Duration = Duration::from_millis(500);
 

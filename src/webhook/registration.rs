@@ -17,7 +17,7 @@ use rustls::sign::CertifiedKey;
 use subtle::ConstantTimeEq;
 
 use super::certificates::Keyring;
-use crate::api::INSTALLATION;
+use crate::api::{INSTALLATION, review};
 use crate::cluster::{Cluster, secrets};
 
 const SECRET: &str = "plimsoll-webhook";
@@ -100,7 +100,7 @@ async fn publish(
 
     let mut wanted = stored.clone();
     for hook in wanted.webhooks.iter_mut().flatten() {
-        point_at(&mut hook.client_config, &keyring);
+        point_at(&mut hook.client_config, if hook.name == review::HOOK { "review" } else { "mutate" }, &keyring);
     }
     rewrite(cluster, &stored, &wanted).await.map(|()| keyring)
 }
@@ -134,8 +134,8 @@ fn host(target: &WebhookClientConfig) -> Option<String> {
     }
 }
 
-fn point_at(target: &mut WebhookClientConfig, keyring: &Keyring) {
-    let path = format!("/mutate/{}", keyring.token);
+fn point_at(target: &mut WebhookClientConfig, route: &str, keyring: &Keyring) {
+    let path = format!("/{route}/{}", keyring.token);
     target.ca_bundle = Some(ByteString(keyring.bundle().into_bytes()));
     target.url = target.url.as_deref().and_then(authority).map(|authority| format!("https://{authority}{path}"));
     if let Some(service) = &mut target.service {

@@ -49,17 +49,27 @@ fn a_replay_prints_its_figures_and_writes_its_decisions() {
     let (_, table, _) = plimsoll(&folder, "replay packing . --node-cpu 4 --policy requests,koordinator");
     assert!(table.lines().count() == 3 && table.contains("koordinator") && table.contains("33.8%"), "{table}");
 
-    plimsoll(&folder, "replay packing . --node-cpu 4 --decisions nodes.csv --requests requests.csv");
+    plimsoll(&folder, "replay packing . --node-cpu 4 --decisions placed.csv --requests requests.csv");
     let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
-    assert_eq!(read("nodes.csv"), "pod,node\nweb-1,node-0\ndb-1,node-0\n");
+    assert_eq!(read("placed.csv"), "pod,node\nweb-1,node-0\ndb-1,node-0\n");
     assert_eq!(read("requests.csv"), "seconds,pod,request\n0,web-1,1000\n300,db-1,1000\n");
+}
+
+#[test]
+fn results_come_as_json_or_yaml_and_a_report_overwrites_no_input() {
+    let folder = trace(CPU, PODS);
+    let printed = |format: &str| plimsoll(&folder, &format!("replay packing . --node-cpu 4 -o {format}")).1;
+    assert_eq!(serde_json::from_str::<Value>(&printed("json")).unwrap()[0], figures(&folder));
+    assert!(printed("yaml").contains("utilisation: 0.3375") && printed("wide").contains("LIMIT"));
+    assert!(plimsoll(&folder, "replay packing . --report pods.csv").2.contains("would overwrite"));
+    assert!(plimsoll(&folder, "completion bash").1.contains("--all-namespaces"));
 }
 
 #[test]
 fn a_name_cannot_become_a_formula() {
     let folder = trace(CPU, &PODS.replace("web-1", "=1+1"));
-    plimsoll(&folder, "replay packing . --decisions nodes.csv");
-    assert!(std::fs::read_to_string(folder.path().join("nodes.csv")).unwrap().contains("\n'=1+1,"));
+    plimsoll(&folder, "replay packing . --decisions placed.csv");
+    assert!(std::fs::read_to_string(folder.path().join("placed.csv")).unwrap().contains("\n'=1+1,"));
 }
 
 #[test]
@@ -80,6 +90,25 @@ fn files_as_people_save_them_give_the_same_figures() {
         assert_eq!(figures(&trace(&cpu, &pods)), clean, "{cpu}{pods}");
     }
 
+    let dated = |text: &str| {
+        let date = |minutes: u32| format!("2030-01-31 06:{minutes:02}:00");
+        [0, 5, 10, 15, 20].into_iter().fold(text.to_owned(), |text, minutes| {
+            let [seconds, date] = [format!("{}", 60 * minutes), date(minutes)];
+            let in_first_column = text.replace(&format!("\n{seconds},"), &format!("\n{date},"));
+            if text.starts_with("pod") {
+                text.replace(&format!(",{seconds},"), &format!(",{date},"))
+            } else {
+                in_first_column
+            }
+        })
+    };
+    let grafana = format!("sep=,\r\n{}", dated(CPU).replace("seconds,a,b", r#""Time","A","b""#));
+    let titled = |text: &str, separator| format!("CPU by pod\n\n{}", text.replace(',', separator));
+    let unicode_text =
+        |text: String| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(figures(&trace(grafana, &dated(PODS))), clean);
+    assert_eq!(figures(&trace(unicode_text(titled(CPU, "\t")), &titled(PODS, ";"))), clean);
+
     let folder = trace(CPU, PODS);
     std::fs::remove_file(folder.path().join("cpu.csv")).unwrap();
     let file = std::fs::File::create(folder.path().join("cpu.csv.gz")).unwrap();
@@ -92,7 +121,7 @@ fn files_as_people_save_them_give_the_same_figures() {
 
 #[test]
 fn a_missing_sample_is_not_zero() {
-    let with_gap = figures(&trace(CPU.replace("900,400,600", "900,,"), PODS));
+    let with_gap = figures(&trace(CPU.replace("900,400,600", "900,,null"), PODS));
     assert_eq!(with_gap["utilisation"].as_f64(), Some(0.325));
 }
 
@@ -101,27 +130,28 @@ fn a_bad_trace_is_told_its_line_and_column() {
     let in_cpu = |from, to| trace(CPU.replace(from, to), PODS);
     let in_pods = |from, to| trace(CPU, &PODS.replace(from, to));
     for (folder, message) in [
-        (in_cpu("200,800", "200,NaN"), "cpu.csv, line 3: \"NaN\" in column \"b\" is not a plain number"),
+        (trace("seconds,a,b\n0,0.1,0.9\n600,0.2,0.8\n", PODS), "cpu.csv seems to be in cores"),
+        (trace(CPU.replace(',', ";").replace("800", "0,8"), PODS), "line 3: \"0,8\" in column \"b\" is not a plain"),
+        (trace(CPU.replace(',', ";").replace("800", "1.800"), PODS), "may have a thousands separator"),
+        (in_pods("db-1", "Total"), "line 3: the row is a spreadsheet's total"),
+        (in_cpu("200,800", "200,1 k"), "cpu.csv, line 3: \"1 k\" in column \"b\" is not a plain number"),
         (in_cpu("200,800", "-200,800"), "cpu.csv, line 3: \"-200\" in column \"a\""),
         (in_cpu("200,800", "200"), "cpu.csv, line 3: the row has 2 cells, but the header has 3"),
         (in_cpu("\n900,", "\n1200,"), "cpu.csv, line 5: \"1200\" in column \"seconds\" should be 900"),
         (in_cpu("\n300,", "\n0,"), "cpu.csv, line 3: \"0\" in column \"seconds\" must be 1 to 86400 seconds after"),
         (in_cpu("a,b", "a,a"), "cpu.csv, line 1: two columns are named \"a\""),
         (
-            in_cpu(",", ";"),
-            "cpu.csv, line 1: no column is named \"seconds\". The first row must name the columns, with commas",
+            in_cpu("seconds", "Usage, by pod\nseconds"),
+            "cpu.csv, line 1: no column is named \"seconds\". The first row with several cells must name the columns",
         ),
         (trace("", PODS), "cpu.csv: is empty"),
         (trace("seconds,a,b\n0,1,1\n", PODS), "cpu.csv: needs at least two rows"),
-        (trace(b"\xff\xfes\0e\0", PODS), "cpu.csv, line 1: is not UTF-8 text"),
+        (trace(b"seconds,caf\xe9\n", PODS), "cpu.csv, line 1: is not UTF-8 text"),
         (in_pods(",limit", ",max"), "pods.csv, line 1: no column is named \"limit\""),
         (in_pods("db,b", "db,c"), "pods.csv, line 3: \"c\" in column \"series\" is not a column of cpu.csv"),
         (in_pods("db-1", "web-1"), "pods.csv, line 3: \"web-1\" in column \"pod\" names an earlier pod too"),
-        (in_pods("300,1200", "300,0"), "pods.csv, line 3: \"0\" in column \"end\" is before the pod's start"),
-        (
-            in_pods("300,1200", "9000,9300"),
-            "pods.csv, line 3: \"9000\" in column \"start\" puts the pod outside cpu.csv",
-        ),
+        (in_pods("300,1200", "300,0"), "pods.csv, line 3: \"0\" in column \"end\" is before the start"),
+        (in_pods("300,1200", "9000,9300"), "pods.csv, line 3: \"9000\" in column \"start\" puts it outside cpu.csv"),
         (
             in_pods("1000,1000", "0.5,1000"),
             "pods.csv, line 2: \"0.5\" in column \"request\" is not a whole number of millicores",
@@ -130,7 +160,7 @@ fn a_bad_trace_is_told_its_line_and_column() {
             in_pods("1000,1000", "2000,1000"),
             "pods.csv, line 2: \"2000\" in column \"request\" is above the pod's limit",
         ),
-        (in_pods("1000,\n", "64000,\n"), "pods.csv, line 3: \"64000\" in column \"request\" does not fit a node"),
+        (in_pods("1000,\n", "64000,\n"), "the pod \"db-1\" does not fit a node of 48000 millicores"),
         (TempDir::new().unwrap(), "is not a folder with cpu.csv or cpu.csv.gz"),
     ] {
         let (code, _, errors) = plimsoll(&folder, "replay packing .");

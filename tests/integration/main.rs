@@ -9,6 +9,7 @@ mod launch;
 mod layers;
 mod properties;
 mod replay;
+mod saving;
 mod scaler;
 mod scaling_replay;
 mod sources;

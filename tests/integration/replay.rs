@@ -7,13 +7,13 @@ use clap::ValueEnum;
 use plimsoll::engine::{self, Engine, NodeSize, PodFacts, WorkloadKey, WorkloadKind};
 use plimsoll::policy::packing::Model;
 use plimsoll::replay::packing::{Decisions, Policy, Score, Settings, Trace, replay};
-use plimsoll::units::{Millicores, Risk, Timescale, Timestamp};
+use plimsoll::units::{Millicores, Timescale, Timestamp};
 
 const DAY: usize = 288;
 const NODE: Millicores = Millicores(16_000);
 
 fn play(trace: &Trace, policy: Policy) -> (Decisions, Score) {
-    replay(trace, Settings { policy, node_cpu: NODE, risk: Risk::DEFAULT, ratio: 2.0, image_bytes: None }, || ())
+    replay(trace, Settings::new(policy, NODE), || ())
 }
 
 #[test]

@@ -175,7 +175,7 @@ fn a_bad_file_or_flag_is_refused_with_its_cause() {
         ("seconds,requests\n0,1\n0,1\n", "", "each needs a step of its own"),
         ("timestamp,load\n10/16/23 12:55,1\n", "", "is not a time"),
         ("seconds,requests\n0,1\n60,\n", "", "needs at least two rows with a load"),
-        ("seconds;requests\n0;1\n", "", "with commas between them"),
+        ("seconds requests\n0 1\n", "", "must name the columns"),
         ("seconds,a,b\n0,1,2\n", "", "name another with --column"),
         (CLEAN, "--sensor door.csv", "door.csv: has no count within the time of the load"),
         (CLEAN, "--decisions load.csv", "would overwrite a file of this replay"),

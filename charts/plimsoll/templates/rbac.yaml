@@ -34,6 +34,8 @@ rules:
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 # Only a class with evictWhenHot has its pods evicted.
 - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+# `plimsoll top` and `plimsoll explain` show only what the asker may read.
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [plimsoll]
@@ -74,6 +76,27 @@ metadata:
     {{- include "plimsoll.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
 subjects: [{kind: ServiceAccount, name: plimsoll, namespace: {{ $.Release.Namespace | quote }}}]
+{{- end }}
+{{- if $packs }}
+---
+# Anyone may ask. The operator then checks what they may see.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-asker
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+rules:
+- {apiGroups: [plimsoll.dev], resources: [usagereviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-asker
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-asker}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
 {{- end }}
 ---
 # The operator makes a DeadlineJob's Job, so only someone who could make that Job may ask it to.

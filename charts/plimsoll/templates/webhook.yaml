@@ -30,4 +30,32 @@ webhooks:
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 3
 {{- end }}
+# The questions of `plimsoll top` and `plimsoll explain`. A failure that was not ignored would show the asker the URL's token.
+- name: review.plimsoll.dev
+  clientConfig:
+    service: {name: plimsoll, namespace: {{ .Release.Namespace | quote }}, port: 443}
+  rules: [{operations: [CREATE], apiGroups: [plimsoll.dev], apiVersions: [v1alpha1], resources: [usagereviews], scope: Cluster}]
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-reviews
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules: [{operations: [CREATE], apiGroups: [plimsoll.dev], apiVersions: ["*"], resources: [usagereviews]}]
+  validations: [{expression: request.dryRun, message: A UsageReview is only ever a dry run}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-reviews
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+spec: {policyName: plimsoll-reviews, validationActions: [Deny]}
 {{- end }}

@@ -134,10 +134,24 @@ rules:
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 # Only a class with evictWhenHot has its pods evicted.
 - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+# `plimsoll top` and `plimsoll explain` show only what the asker may read.
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [plimsoll]
   verbs: [get, patch]
+---
+# Source: plimsoll/templates/rbac.yaml
+# Anyone may ask. The operator then checks what they may see.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-asker
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [plimsoll.dev], resources: [usagereviews], verbs: [create]}
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -171,6 +185,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 subjects: [{kind: ServiceAccount, name: plimsoll, namespace: "plimsoll-system"}]
+---
+# Source: plimsoll/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-asker
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-asker}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -425,7 +450,15 @@ webhooks:
   failurePolicy: Ignore
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 3
-
+# The questions of `plimsoll top` and `plimsoll explain`. A failure that was not ignored would show the asker the URL's token.
+- name: review.plimsoll.dev
+  clientConfig:
+    service: {name: plimsoll, namespace: "plimsoll-system", port: 443}
+  rules: [{operations: [CREATE], apiGroups: [plimsoll.dev], apiVersions: [v1alpha1], resources: [usagereviews], scope: Cluster}]
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
 ---
 # Source: plimsoll/templates/rbac.yaml
 # The operator makes a DeadlineJob's Job, so only someone who could make that Job may ask it to.
@@ -447,6 +480,19 @@ spec:
     message: Only someone who may create Jobs in a namespace may write a DeadlineJob there
     reason: Forbidden
 ---
+# Source: plimsoll/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-reviews
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules: [{operations: [CREATE], apiGroups: [plimsoll.dev], apiVersions: ["*"], resources: [usagereviews]}]
+  validations: [{expression: request.dryRun, message: A UsageReview is only ever a dry run}]
+---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -456,3 +502,14 @@ metadata:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/version: "0.1.0"
 spec: {policyName: plimsoll-jobs, validationActions: [Deny]}
+
+---
+# Source: plimsoll/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-reviews
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: "0.1.0"
+spec: {policyName: plimsoll-reviews, validationActions: [Deny]}

@@ -43,7 +43,7 @@ async fn each_failure_is_named_with_its_fix() -> Result<()> {
     lab.kubectl(&format!("patch mutatingwebhookconfiguration plimsoll --type=json -p {elsewhere}")).await?;
     await_failure(&lab, "The API server does not reach it", "firewall").await?;
 
-    lab.kubectl(r#"patch clusterrole plimsoll --type=json -p [{"op":"remove","path":"/rules/4"}]"#).await?;
+    lab.kubectl(r#"patch clusterrole plimsoll --type=json -p [{"op":"remove","path":"/rules/5"}]"#).await?;
     await_failure(&lab, "may not: get */scale, patch */scale.", "helm upgrade").await?;
     lab.kubectl("delete crd scalingtargets.plimsoll.dev").await?;
     await_failure(&lab, "scalingtargets.plimsoll.dev is not installed", "plimsoll crds").await?;

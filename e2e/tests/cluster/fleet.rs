@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use kube::runtime::{WatchStreamExt, watcher};
 use plimsoll::api::PodSummary;
 use plimsoll::replay::packing::{self, Policy, Settings, Trace, TracedPod};
-use plimsoll::units::{Millicores, Risk};
+use plimsoll::units::Millicores;
 use plimsoll_e2e::autoscaler::{Change, NodeAutoscaler, POOL};
 use serde_json::json;
 
@@ -47,8 +47,7 @@ impl Fleet {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fleet_shrinks_to_what_the_replay_predicts_and_stays_there() -> Result<()> {
     let trace = Trace::synthetic(3, 36, DAYS);
-    let settings =
-        Settings { policy: Policy::Plimsoll, node_cpu: SIZES[2], risk: Risk::DEFAULT, ratio: 1.0, image_bytes: None };
+    let settings = Settings::new(Policy::Plimsoll, SIZES[2]);
     let predicted = 6.0 * packing::replay(&trace, settings, || {}).1.nodes;
     let mut services: BTreeMap<String, (TracedPod, usize)> = BTreeMap::new();
     for pod in trace.pods.iter().filter(|pod| pod.steps.contains(&(trace.usage.len() / 2))) {

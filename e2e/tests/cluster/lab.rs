@@ -26,11 +26,16 @@ pub struct Lab {
     _turn: Option<MutexGuard<'static, ()>>,
 }
 
+/// Waits until no other test has the machine.
+pub async fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    TURN.lock().await
+}
+
 impl Lab {
     /// A cluster with nodes of 8 cores, the example classes and a running operator, but no scheduler that calls it.
     pub async fn start(scheduler: &'static str, nodes: usize, flags: &str) -> Result<Self> {
-        static TURN: Mutex<()> = Mutex::const_new(());
-        Self::start_in(Some(TURN.lock().await), scheduler, nodes, flags).await
+        Self::start_in(Some(turn().await), scheduler, nodes, flags).await
     }
 
     /// Another cluster for the same test.

@@ -1,6 +1,7 @@
 //! Tests on a real control plane. Each starts its own, and they take turns, because two cores cannot time several.
 
 mod admission;
+mod asking;
 mod autoscaled;
 mod burst;
 mod certificates;
@@ -15,6 +16,7 @@ mod lab;
 mod launch;
 mod leadership;
 mod placement;
+mod recording;
 mod resizing;
 mod restore;
 mod safety;

@@ -19,7 +19,7 @@ use crate::cluster::promptly;
 const OLDEST_MINOR: i64 = 33;
 
 /// How a check came out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 pub enum Health {
     /// Nothing is wrong.
     Ok,

@@ -1,14 +1,12 @@
 //! What the operator's service account must be allowed. A test holds the chart's roles to exactly this.
 
 use futures::future::try_join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::Api;
-use kube::api::PostParams;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReviewSpec};
 
 use super::{Finding, failed, ok};
 use crate::admin::Installation;
 use crate::api::{INSTALLATION, Routing};
-use crate::cluster::promptly;
+use crate::cluster::is_allowed;
 
 /// The API group, resources, verbs, and the one name if there is one.
 type Rule = (&'static str, &'static str, &'static str, Option<&'static str>);
@@ -33,6 +31,7 @@ const FOR_PACKING: &[Rule] = &[
     ("", "pods", "get patch", None),
     ("", "pods/resize", "patch", None),
     ("", "pods/binding pods/eviction", "create", None),
+    ("authorization.k8s.io", "subjectaccessreviews", "create", None),
     ("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "get patch", Some(INSTALLATION)),
 ];
 const AT_HOME: &[Rule] = &[
@@ -72,7 +71,7 @@ pub fn of_operator(routing: Routing, namespace: &str) -> Vec<ResourceAttributes>
 }
 
 pub(super) async fn check(installation: &Installation, routing: Routing) -> anyhow::Result<Finding> {
-    let (namespace, api) = (&installation.namespace, Api::all(installation.client.clone()));
+    let namespace = &installation.namespace;
     let mut needed = of_operator(routing, namespace);
     needed.extend(each(if routing == Routing::Own { OF_SCHEDULERS } else { &[] }, None));
     let review = async |needed: &ResourceAttributes| {
@@ -83,9 +82,7 @@ pub(super) async fn check(installation: &Installation, routing: Routing) -> anyh
             resource_attributes: Some(needed.clone()),
             ..SubjectAccessReviewSpec::default()
         };
-        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let is_allowed =
-            promptly(api.create(&PostParams::default(), &review)).await?.status.is_some_and(|it| it.allowed);
+        let is_allowed = is_allowed(&installation.client, spec).await?;
         let path: Vec<&str> =
             [&needed.resource, &needed.subresource, &needed.name].into_iter().flatten().map(String::as_str).collect();
         anyhow::Ok((!is_allowed).then(|| format!("{} {}", needed.verb.as_deref().unwrap_or_default(), path.join("/"))))

@@ -39,7 +39,7 @@ pub struct Options {
 }
 
 /// What became of an object.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub enum Outcome {
     /// The operator is still installed, and has been stopped from changing anything more.
     Paused,
@@ -60,7 +60,7 @@ pub enum Outcome {
 }
 
 /// One line of the result.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Entry {
     /// What became of it.
     pub outcome: Outcome,

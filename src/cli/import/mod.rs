@@ -25,18 +25,22 @@ pub struct Hpa {
     /// The HPA's namespace [default: the context's, or any in the files]
     #[arg(long, short, value_parser = super::namespace)]
     namespace: Option<String>,
+    /// Convert the HPAs of every namespace
+    #[arg(long, short = 'A', conflicts_with_all = ["name", "namespace"])]
+    all_namespaces: bool,
+    /// Only the cluster's HPAs with these labels, like app=web
+    #[arg(long, short = 'l', value_name = "LABELS", conflicts_with_all = ["name", "filename"])]
+    selector: Option<String>,
     /// The mode of the ScalingTarget
     #[arg(long, default_value = "observe", ignore_case = true)]
     mode: ScalingMode,
     /// Print the HPA itself, with each CPU utilisation target as the equal AverageValue
     #[arg(long, conflicts_with = "mode")]
     keep: bool,
-    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
-    #[arg(long)]
-    context: Option<String>,
+    #[command(flatten)]
+    access: super::Access,
+    #[command(flatten)]
+    formatting: super::format::Formatting,
 }
 
 impl Import {
@@ -62,6 +66,10 @@ impl Import {
             }
         }
         anyhow::ensure!(!documents.is_empty(), "no HPA could be converted");
+        if options.formatting.is_json() {
+            let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": documents});
+            return options.formatting.print(&list, |_| String::new());
+        }
         super::yaml(&documents)
     }
 }

@@ -50,18 +50,26 @@ fn template_of(workload: &Value) -> anyhow::Result<Pods> {
 }
 
 pub async fn cluster(options: &Hpa) -> anyhow::Result<Findings> {
-    let config = crate::cli::connect(options.kubeconfig.as_deref(), options.context.clone()).await?;
+    let config = options.access.config().await?;
     let namespace = options.namespace.clone().unwrap_or(config.default_namespace.clone());
     let client = kube::Client::try_from(config)?;
-    let api: Api<HorizontalPodAutoscaler> = Api::namespaced(client.clone(), &namespace);
+    let api: Api<HorizontalPodAutoscaler> =
+        if options.all_namespaces { Api::all(client.clone()) } else { Api::namespaced(client.clone(), &namespace) };
     let hpas = match &options.name {
         Some(name) => vec![api.get_opt(name).await?.with_context(|| format!("{namespace} has no HPA named {name}"))?],
-        None => api.list(&ListParams::default()).await?.items,
+        None => {
+            api.list(&ListParams { label_selector: options.selector.clone(), ..ListParams::default() }).await?.items
+        }
     };
-    ensure!(!hpas.is_empty(), "the namespace {namespace} has no HPA");
+    let place = if options.all_namespaces { "the cluster".to_owned() } else { format!("the namespace {namespace}") };
+    ensure!(
+        !hpas.is_empty(),
+        "{place} has no HPA{}",
+        if options.selector.is_some() { " with those labels" } else { "" }
+    );
     let mut found = Vec::new();
     for hpa in hpas {
-        let workload = workload_of(&hpa)?;
+        let (workload, namespace) = (workload_of(&hpa)?, hpa.namespace().unwrap_or_default());
         let pods = async {
             let kind = workload.api_version.parse::<GroupVersion>()?.with_kind(&workload.kind);
             let (resource, _) = kube::discovery::pinned_kind(&client, &kind).await?;

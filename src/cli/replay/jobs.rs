@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::ValueEnum;
 
-use super::outputs::{self, write_to};
+use super::outputs::{Results, write_to};
 use crate::policy::deadlines::{self, Predictor};
 use crate::replay::jobs::{self, Trace, queue};
 use crate::replay::name_of;
-use crate::report;
+use crate::report::{self, html};
 
 #[derive(clap::Args)]
 pub struct Jobs {
@@ -18,9 +18,8 @@ pub struct Jobs {
     /// The predictor, or several with commas between them
     #[arg(long, value_delimiter = ',', default_value = "plimsoll")]
     policy: Vec<Predictor>,
-    /// Print a line of JSON for each predictor, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
     /// Write each run's prediction and bound to this CSV file
     #[arg(long, value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -28,7 +27,11 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn run(self) -> anyhow::Result<String> {
-        outputs::check(std::slice::from_ref(&self.trace), &[("--decisions", &self.decisions)], self.policy.len())?;
+        self.results.check(
+            std::slice::from_ref(&self.trace),
+            &[("--decisions", &self.decisions)],
+            self.policy.len(),
+        )?;
         let (bar, trace) = (super::progress_bar()?, Trace::read(&self.trace)?);
         bar.set_length((trace.rows.len() * self.policy.len()) as u64);
         let mut scores = Vec::new();
@@ -39,7 +42,7 @@ impl Jobs {
             scores.push(score);
         }
         bar.finish_and_clear();
-        super::shown(&scores, self.json, report::jobs)
+        self.results.give(&scores, report::jobs, || html::replays::jobs(&scores))
     }
 }
 
@@ -57,18 +60,19 @@ pub struct Queue {
     /// The same seed gives the same jobs
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Print a line of JSON for each result, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
 }
 
 impl Queue {
     pub fn run(self) -> anyhow::Result<String> {
         ensure!((0.1..=10.0).contains(&self.load), "--load must lie between 0.1 and 10");
+        self.results.check(&[], &[], 0)?;
         let jobs = queue::generate(self.jobs as usize, self.load, self.seed);
         let policies = if self.policy.is_empty() { deadlines::Queue::value_variants() } else { &self.policy };
         let both =
             |policy: &deadlines::Queue| [false, true].map(|predictions| queue::simulate(&jobs, *policy, predictions));
-        super::shown(&policies.iter().flat_map(both).collect::<Vec<_>>(), self.json, report::queue)
+        let scores = Vec::from_iter(policies.iter().flat_map(both));
+        self.results.give(&scores, report::queue, || html::replays::queue(&scores))
     }
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::outputs::{self, write_to};
+use super::outputs::{Results, write_to};
 use crate::api::parse_duration;
 use crate::replay::launch::{self, Policy, Score, Settings, Trace, pulls};
 use crate::replay::name_of;
-use crate::report;
+use crate::report::{self, html};
 
 #[derive(clap::Args)]
 pub struct Launch {
@@ -22,9 +22,8 @@ pub struct Launch {
     /// How long after an image's first pod its manifest is known
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     registry_delay: Duration,
-    /// Print a line of JSON for each policy, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
     /// Write each pod's node to this CSV file
     #[arg(long, value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -32,7 +31,11 @@ pub struct Launch {
 
 impl Launch {
     pub fn run(self) -> anyhow::Result<String> {
-        outputs::check(&super::files_in(&self.trace), &[("--decisions", &self.decisions)], self.policy.len())?;
+        self.results.check(
+            &super::files_in(&self.trace, &["pods", "layers"]),
+            &[("--decisions", &self.decisions)],
+            self.policy.len(),
+        )?;
         let bar = super::progress_bar()?;
         let trace = Trace::read(&self.trace)?;
         let ours = self.policy.iter().filter(|policy| **policy != Policy::Stock).count();
@@ -51,7 +54,7 @@ impl Launch {
             scores.push(Score { faster_than_stock: Some(stock.1.mean_wait / score.mean_wait), ..score });
         }
         bar.finish_and_clear();
-        super::shown(&scores, self.json, report::launch)
+        self.results.give(&scores, report::launch, || html::replays::launch(&scores, &stock.1))
     }
 }
 
@@ -59,13 +62,14 @@ impl Launch {
 pub struct Pulls {
     /// A CSV file with node, image, image_bytes and pull_seconds, oldest first. It may be gzipped
     file: PathBuf,
-    /// Print a line of JSON for each predictor, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
 }
 
 impl Pulls {
     pub fn run(self) -> anyhow::Result<String> {
-        super::shown(&pulls::replay(&pulls::read(&self.file)?), self.json, report::pulls)
+        self.results.check(std::slice::from_ref(&self.file), &[], 0)?;
+        let scores = pulls::replay(&pulls::read(&self.file)?);
+        self.results.give(&scores, report::pulls, || html::replays::pulls(&scores))
     }
 }

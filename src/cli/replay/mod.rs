@@ -9,7 +9,7 @@ mod tenant;
 
 use std::path::{Path, PathBuf};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use super::progress_bar;
 
 #[derive(clap::Subcommand)]
 pub enum Replay {
@@ -43,26 +43,8 @@ impl Replay {
     }
 }
 
-/// The files that a trace's folder may have.
-fn files_in(trace: &Path) -> Vec<PathBuf> {
-    ["cpu.csv", "cpu.csv.gz", "pods.csv", "pods.csv.gz", "layers.csv", "layers.csv.gz", "capacity"]
-        .map(|name| trace.join(name))
-        .into()
-}
-
-/// A bar that says that the input is being read, until it is given a length.
-fn progress_bar() -> anyhow::Result<ProgressBar> {
-    let bar = ProgressBar::no_length().with_message("reading");
-    bar.set_style(ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%")?);
-    bar.tick();
-    Ok(bar)
-}
-
-/// A line of JSON for each score, or a table of them all.
-fn shown<S: serde::Serialize>(scores: &[S], json: bool, table: fn(&[S]) -> String) -> anyhow::Result<String> {
-    if json {
-        scores.iter().map(|score| Ok(serde_json::to_string(score)? + "\n")).collect()
-    } else {
-        Ok(table(scores) + "\n")
-    }
+/// The files that a trace's folder may have, given its tables.
+fn files_in(trace: &Path, tables: &[&str]) -> Vec<PathBuf> {
+    let tables = tables.iter().flat_map(|it| [format!("{it}.csv"), format!("{it}.csv.gz")]);
+    tables.chain(["capacity", "recording.json"].map(str::to_owned)).map(|name| trace.join(name)).collect()
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::outputs::{self, write_to};
+use super::outputs::{Results, write_to};
 use crate::replay::scaling::{self, HpaCurve, Input, Policy, Settings, Trace};
-use crate::report;
+use crate::report::{self, html};
 use crate::units::Risk;
 
 #[derive(clap::Args)]
@@ -42,9 +42,8 @@ pub struct Scaling {
     /// How busy the hpa policy aims to keep its replicas, in percent
     #[arg(long, value_name = "PERCENT", default_value = "60", value_parser = clap::value_parser!(u8).range(1..=100))]
     hpa_target: u8,
-    /// Print a line of JSON for each policy, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
     /// Write each step's replicas to this CSV file
     #[arg(long, value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -65,19 +64,20 @@ fn startup(text: &str) -> anyhow::Result<Duration> {
 impl Scaling {
     pub fn run(self) -> anyhow::Result<String> {
         let inputs: Vec<PathBuf> = [&self.trace].into_iter().chain(&self.sensor).cloned().collect();
-        outputs::check(&inputs, &[("--decisions", &self.decisions)], self.policy.len())?;
+        self.results.check(&inputs, &[("--decisions", &self.decisions)], self.policy.len())?;
         let sensor = self.sensor.map(|path| Input { path, column: self.sensor_column });
         let trace = Trace::read(&Input { path: self.trace, column: self.column }, sensor.as_ref())?;
         let Self { replica_rps, startup, miss_budget, max_replicas, hpa_target, .. } = self;
         let settings =
             Settings { replica_rps, startup, miss_budget, max_replicas, hpa_target: f64::from(hpa_target) / 100.0 };
 
-        let (hpa, mut scores) = (HpaCurve::of(&trace, settings), Vec::new());
+        let (hpa, mut scores, mut counts) = (HpaCurve::of(&trace, settings), Vec::new(), Vec::new());
         for policy in self.policy {
             let (replicas, score) = scaling::replay(&trace, policy, settings, &hpa);
             write_to(self.decisions.as_deref(), |out| trace.write_decisions(&replicas, out))?;
             scores.push(score);
+            counts.push(replicas);
         }
-        super::shown(&scores, self.json, report::scaling)
+        self.results.give(&scores, report::scaling, || html::replays::scaling(&trace, &scores, &counts))
     }
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::outputs::{self, write_to};
+use super::outputs::{Results, write_to};
 use crate::replay::name_of;
 use crate::replay::packing::Trace;
 use crate::replay::tenant::{self, MOST_POD_STEPS, Policy};
-use crate::report;
+use crate::report::{self, html};
 use crate::units::Millicores;
 
 #[derive(clap::Args)]
@@ -22,9 +22,8 @@ pub struct Tenant {
     /// The policy, or several with commas between them
     #[arg(long, value_delimiter = ',', default_value = "plimsoll")]
     policy: Vec<Policy>,
-    /// Print a line of JSON for each policy, not a table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    results: Results,
     /// Write each pod's limit at each step to this CSV file
     #[arg(long, value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -38,9 +37,13 @@ fn capacity(text: &str) -> anyhow::Result<Millicores> {
 
 impl Tenant {
     pub fn run(self) -> anyhow::Result<String> {
-        outputs::check(&super::files_in(&self.trace), &[("--decisions", &self.decisions)], self.policy.len())?;
+        self.results.check(
+            &super::files_in(&self.trace, &["cpu", "pods", "nodes"]),
+            &[("--decisions", &self.decisions)],
+            self.policy.len(),
+        )?;
         let bar = super::progress_bar()?;
-        let trace = Trace::read(&self.trace, Millicores::MAX)?;
+        let trace = Trace::read(&self.trace)?;
         let capacity = self.capacity.map_or_else(|| self.capacity_on_file(), Ok)?;
         let (pods, steps) = (trace.pods.len(), trace.usage.len());
         ensure!(
@@ -57,7 +60,7 @@ impl Tenant {
             scores.push(score);
         }
         bar.finish_and_clear();
-        super::shown(&scores, self.json, report::tenant)
+        self.results.give(&scores, report::tenant, || html::replays::tenant(&scores))
     }
 
     fn capacity_on_file(&self) -> anyhow::Result<Millicores> {

@@ -60,12 +60,19 @@ pub struct Demand<'a> {
 
 impl Demand<'_> {
     /// Adds the pod's week to a node's. Without fresh data from that node, it counts at its baseline or more.
-    pub(super) fn add_to(&self, total: &mut [f32], fresh: bool) {
+    pub fn add_to(&self, total: &mut [f32], fresh: bool) {
         let series = self.history.series();
         let (wrapped, onwards) = total.split_at_mut(self.shift);
         let bounds = if fresh { 0.0 } else { self.size.baseline }..=self.size.limit.unwrap_or(f32::MAX);
         add_scaled(wrapped, &series[onwards.len()..], self.scale, bounds.clone());
         add_scaled(onwards, series, self.scale, bounds);
+    }
+
+    /// Takes it out of a node's that has fresh data.
+    pub fn take_from(&self, total: &mut [f32]) {
+        let mut own = vec![0.0; total.len()];
+        self.add_to(&mut own, true);
+        total.iter_mut().zip(own).for_each(|(total, own)| *total = (*total - own).max(0.0));
     }
 
     /// The pod's expected usage in one slot of the week.

@@ -33,6 +33,8 @@ pub struct History {
     slots_seen: usize,
     /// Falling record highs with their slots, at most one a day. The first is the highest still remembered.
     records: VecDeque<(u64, f32)>,
+    /// That first one, which is read for every pod whenever a node's margin is worked out.
+    record_high: f32,
     /// For a job, the greatest age that its last runs reached, newest first.
     run_lengths: [usize; 3],
     /// Whether the last sample was well above the peak.
@@ -66,6 +68,7 @@ impl History {
             latest: 0,
             slots_seen: 0,
             records: VecDeque::new(),
+            record_high: 0.0,
             run_lengths: [0; 3],
             outgrown: false,
             peak: 0.0,
@@ -120,6 +123,7 @@ impl History {
         if self.records.back().is_none_or(|(set, _)| set + self.scale.day() as u64 <= slot) {
             self.records.push_back((slot, usage));
         }
+        self.note_record();
     }
 
     /// Fills the gaps and works out the summary figures again.
@@ -191,7 +195,11 @@ impl History {
 
     /// The highest slot of the last five weeks.
     pub fn record_high(&self) -> f32 {
-        self.records.front().map_or(0.0, |(_, record)| *record)
+        self.record_high
+    }
+
+    fn note_record(&mut self) {
+        self.record_high = self.records.front().map_or(0.0, |(_, record)| *record);
     }
 
     /// Mean usage.
@@ -250,6 +258,7 @@ impl History {
             (history.series[index], history.measured[index]) = (greatest(&samples), !samples.is_empty());
         }
         history.run_lengths = [saved.samples.len() * slot_millis as usize / own_millis as usize; 3];
+        history.note_record();
         history.fit();
         history
     }

@@ -60,9 +60,21 @@ impl Outlook {
     /// Adds up the pods on a node. `fresh` says whether the node's kubelet has reported lately.
     pub fn new(pods: &[Demand<'_>], capacity: f32, fresh: bool, weights: Weights, budget: Risk) -> Self {
         let mut series = vec![0.0; pods.first().map_or(0, |pod| pod.history.series().len())];
+        pods.iter().for_each(|pod| pod.add_to(&mut series, fresh));
+        Self::with_series(series, pods, capacity, fresh, weights, budget)
+    }
+
+    /// The same, where the sum of their weeks is at hand.
+    pub fn with_series(
+        series: Vec<f32>,
+        pods: &[Demand<'_>],
+        capacity: f32,
+        fresh: bool,
+        weights: Weights,
+        budget: Risk,
+    ) -> Self {
         let (mut each, mut shown, mut unknowns) = (Vec::with_capacity(pods.len()), 0.0, Vec::new());
         for pod in pods {
-            pod.add_to(&mut series, fresh);
             let extras = pod.extras(weights, fresh);
             each.push((pod.family, extras.surprise));
             shown += extras.shown;
@@ -84,6 +96,11 @@ impl Outlook {
         };
         outlook.strain = outlook.strain_with(None);
         outlook
+    }
+
+    /// The sum of the pods' weeks.
+    pub fn into_series(self) -> Vec<f32> {
+        self.series
     }
 
     /// Whether this was worked out with fresh data.

@@ -8,7 +8,7 @@ use slotmap::SecondaryMap;
 
 use super::{Arrival, Placer, Settings, timescale};
 use crate::engine::launch::{Fetch, Need, Needs};
-use crate::engine::{self, Aim, ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId, WorkloadKey, WorkloadKind};
+use crate::engine::{self, Aim, ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId, WorkloadKey};
 use crate::policy::launch::ImageName;
 use crate::policy::packing::Model;
 use crate::policy::packing::containers::{ClassSize, Container, Cpu, LimitRanges, PodCpu};
@@ -25,7 +25,7 @@ pub(super) struct Ours {
     pods: Vec<PodId>,
     pod_numbers: SecondaryMap<PodId, usize>,
     samples: Vec<(PodId, f32)>,
-    image_bytes: Option<u64>,
+    settings: Settings,
 }
 
 impl Ours {
@@ -36,19 +36,21 @@ impl Ours {
         engine.set_class(CLASS, Some(terms));
         Self {
             engine,
-            node_size: NodeSize { capacity: settings.node_cpu, allocatable: settings.node_cpu },
+            node_size: NodeSize { capacity: settings.node.cpu, allocatable: settings.node.cpu },
             class: ClassSize { baseline: None, peak: None, min_request: terms.min_request },
             nodes: Vec::new(),
             pods: Vec::new(),
             pod_numbers: SecondaryMap::new(),
             samples: Vec::new(),
-            image_bytes: settings.image_bytes,
+            settings,
         }
     }
 
     fn needs(&self, pod: &PodFacts, fetch: Fetch) -> Needs {
-        let name =
-            self.image_bytes.and_then(|_| ImageName::parse(&format!("{:x}", FxBuildHasher.hash_one(pod.owner()))));
+        let name = self
+            .settings
+            .image_bytes
+            .and_then(|_| ImageName::parse(&format!("{:x}", FxBuildHasher.hash_one(pod.owner()))));
         Needs {
             images: Vec::from_iter(name.map(|name| Need { name, is_always_pulled: false, fetch })),
             ..Needs::default()
@@ -76,17 +78,18 @@ impl Placer for Ours {
         let cpu = Cpu { request: pod.request, limit: pod.limit };
         let written =
             PodCpu { containers: vec![Container { lasting: true, excluded: false, cpu }], ..PodCpu::default() };
+        let (workload, managed) = (WorkloadKey::named(&pod.workload, &pod.name), self.settings.packs(pod));
         let mut facts = PodFacts {
-            workload: Some(WorkloadKey { owner: pod.workload.clone(), kind: WorkloadKind::Service }),
-            class: Some(CLASS.to_owned()),
-            managed: true,
+            started: workload.is_job().then(|| self.engine.now()),
+            workload: Some(workload),
+            class: managed.then(|| CLASS.to_owned()),
+            managed,
             baseline: written.baseline(self.class),
             request: written.request(),
             limit: pod.limit,
-            started: None,
         };
         let sized = written.sized(self.class, self.engine.expected_usage(&facts), LimitRanges::default());
-        let request = sized.unwrap_or(written).request().min(self.node_size.allocatable);
+        let request = sized.filter(|_| managed).unwrap_or(written).request().min(self.node_size.allocatable);
         facts.request = request;
         let id = self.engine.set_pod(&self.pods.len().to_string(), facts, None);
         self.pod_numbers.insert(id, self.pods.len());
@@ -99,12 +102,14 @@ impl Placer for Ours {
         let ids = |nodes: &[usize]| nodes.iter().map(|node| self.nodes[*node]).collect::<Vec<_>>();
         let judged = candidates.iter().zip(self.engine.filter(&facts, &ids(candidates)));
         let accepted: Vec<usize> = judged.filter(|(_, node)| node.refusal.is_none()).map(|(node, _)| *node).collect();
-        if accepted.is_empty() {
-            self.engine.note_crowding(&ids(candidates));
-        }
+        accepted.first()?;
         let (needs, aim) = (self.needs(&facts, Fetch::Pending), Aim::Packing { may_grow_to: None });
         let scores = self.engine.prioritize(&facts, &needs, aim, &ids(&accepted));
         accepted.into_iter().zip(scores).max_by_key(|(_, score)| *score).map(|(node, _)| node)
+    }
+
+    fn note_refusal(&mut self, candidates: &[usize]) {
+        self.engine.note_crowding(&Vec::from_iter(candidates.iter().map(|node| self.nodes[*node])));
     }
 
     fn place(&mut self, pod: usize, node: usize) {
@@ -112,7 +117,7 @@ impl Placer for Ours {
             // A pull is over within a step.
             let (needs, now) = (self.needs(&facts, Fetch::Done), self.engine.now());
             let id = self.engine.set_pod(&pod.to_string(), facts, Some(&node.to_string()));
-            for (need, bytes) in needs.images.iter().zip(self.image_bytes) {
+            for (need, bytes) in needs.images.iter().zip(self.settings.image_bytes) {
                 self.engine.launches.note_lacking(self.nodes[node], &need.name, bytes, now);
                 self.engine.set_needs(id, &needs);
             }
@@ -129,8 +134,12 @@ impl Placer for Ours {
         self.engine.observe(self.nodes[node], pods.iter().map(|(_, usage)| usage).sum(), &self.samples);
     }
 
-    fn busy_level(&mut self, node: usize) -> Option<f32> {
-        self.engine.busy_level(self.nodes[node])
+    fn note_answer(&mut self, node: usize) {
+        self.engine.observe_arrival(self.nodes[node]);
+    }
+
+    fn outlook(&mut self, node: usize) -> Option<(f32, f32)> {
+        self.engine.busy_level(self.nodes[node]).zip(self.engine.risk(self.nodes[node]))
     }
 
     fn resize(&mut self, node: usize) -> Vec<(usize, Millicores)> {

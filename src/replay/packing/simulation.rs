@@ -1,8 +1,14 @@
 //! The cluster that a policy works in: what the scheduler, the kubelets and a node autoscaler would do.
 
-use super::score::Tally;
-use super::{Decisions, PODS_PER_NODE, Placer, Score, Settings, Trace, TracedPod};
+use super::score::{Load, Tally};
+use super::trace::Follower;
+use super::{Decisions, Placer, Score, Settings, Trace, TracedPod};
 use crate::units::{Millicores, Timestamp};
+
+/// Up to this many nodes, a pod is offered all that it fits.
+const SMALL_FLEET: usize = 256;
+/// In a larger fleet it is offered this many at a time, in turn, so that a replay's time grows only with its pods.
+const NODES_PER_TURN: usize = 64;
 
 struct Running<'a> {
     traced: &'a TracedPod,
@@ -10,23 +16,32 @@ struct Running<'a> {
     row: usize,
     node: usize,
     request: Millicores,
+}
+
+/// What each step needs of a pod. Its node holds it, so that a step reads memory in order.
+struct Resident {
+    pod: usize,
+    follower: Follower,
     /// Stands in for a missing sample, which is never zero.
     last_demand: f64,
 }
 
 #[derive(Default)]
 struct Node {
-    pods: Vec<usize>,
+    pods: Vec<Resident>,
     requested: Millicores,
+    memory: u64,
 }
 
 struct Cluster<'a> {
     trace: &'a Trace,
-    node_cpu: Millicores,
+    settings: Settings,
     placer: &'a mut dyn Placer,
     pods: Vec<Running<'a>>,
     nodes: Vec<Node>,
     live_nodes: Vec<usize>,
+    /// Where among those the last turn ended.
+    turn: usize,
     decisions: Decisions,
     tally: Tally,
 }
@@ -44,7 +59,8 @@ pub(super) fn run(
     }
     let mut cluster = Cluster {
         trace,
-        node_cpu: settings.node_cpu,
+        settings,
+        turn: 0,
         placer,
         pods: Vec::new(),
         nodes: Vec::new(),
@@ -75,22 +91,50 @@ pub(super) fn run(
 }
 
 impl Cluster<'_> {
+    fn find_node(&mut self, pod: usize, traced: &TracedPod, request: Millicores) -> Option<usize> {
+        let (size, nodes, fleet) = (self.settings.node, &self.nodes, self.live_nodes.len());
+        let fits = |node: &Node| {
+            node.pods.len() < size.pods as usize
+                && node.requested + request <= size.cpu
+                && size.memory.is_none_or(|most| node.memory + u64::from(traced.arrival.memory) <= most.into())
+        };
+        let (first, per_turn) = if fleet <= SMALL_FLEET { (0, fleet) } else { (self.turn % fleet, NODES_PER_TURN) };
+        let mut fitting = (first..fleet).chain(0..first).filter(|at| fits(&nodes[self.live_nodes[*at]]));
+        let mut offered = Vec::new();
+        loop {
+            let refused = offered.len();
+            for at in fitting.by_ref().take(per_turn) {
+                offered.push(self.live_nodes[at]);
+                self.turn = at + 1;
+            }
+            let chosen = match &offered[refused..] {
+                [] => break,
+                turn if self.settings.packs(&traced.arrival) => self.placer.choose(pod, turn),
+                turn => turn.iter().copied().min_by_key(|node| nodes[*node].requested),
+            };
+            if chosen.is_some() {
+                return chosen;
+            }
+        }
+        self.placer.note_refusal(&offered);
+        None
+    }
+
     fn arrive(&mut self, row: usize, step: usize) -> usize {
         let (pod, traced) = (self.pods.len(), &self.trace.pods[row]);
-        let request = self.placer.admit(&traced.arrival).min(self.node_cpu);
-        let fits = |node: &Node| node.pods.len() < PODS_PER_NODE && node.requested + request <= self.node_cpu;
-        let candidates: Vec<usize> = self.live_nodes.iter().copied().filter(|node| fits(&self.nodes[*node])).collect();
-        let node = self.placer.choose(pod, &candidates).unwrap_or_else(|| {
+        let request = self.placer.admit(&traced.arrival).min(self.settings.node.cpu);
+        let node = self.find_node(pod, traced, request).unwrap_or_else(|| {
             self.placer.add_node(self.nodes.len());
             self.live_nodes.push(self.nodes.len());
             self.nodes.push(Node::default());
             self.nodes.len() - 1
         });
         self.placer.place(pod, node);
-        self.nodes[node].pods.push(pod);
+        self.nodes[node].memory += u64::from(traced.arrival.memory);
         self.decisions.nodes[row] = node;
         let last_demand = traced.arrival.request.unwrap_or(request).0.into();
-        self.pods.push(Running { traced, row, node, request: Millicores::ZERO, last_demand });
+        self.nodes[node].pods.push(Resident { pod, follower: traced.follower(), last_demand });
+        self.pods.push(Running { traced, row, node, request: Millicores::ZERO });
         self.set_request(pod, request, step);
         pod
     }
@@ -103,10 +147,11 @@ impl Cluster<'_> {
     }
 
     fn depart(&mut self, pod: usize) {
-        let Running { node: number, request, .. } = self.pods[pod];
+        let Running { node: number, request, traced, .. } = self.pods[pod];
         let node = &mut self.nodes[number];
-        node.pods.retain(|resident| *resident != pod);
+        node.pods.retain(|resident| resident.pod != pod);
         node.requested = node.requested - request;
+        node.memory -= u64::from(traced.arrival.memory);
         self.placer.remove_pod(pod, number);
         if node.pods.is_empty() {
             self.live_nodes.retain(|live| *live != number);
@@ -116,8 +161,8 @@ impl Cluster<'_> {
 
     fn resize(&mut self, step: usize, is_due: impl Fn(usize) -> bool) {
         for node in self.live_nodes.clone().into_iter().filter(|node| is_due(*node)) {
-            if let Some(level) = self.placer.busy_level(node) {
-                self.tally.compare(step, self.nodes[node].requested, level);
+            if let Some((level, risk)) = self.placer.outlook(node) {
+                self.tally.review(step, node, self.nodes[node].requested, level, risk);
             }
             for (pod, request) in self.placer.resize(node) {
                 self.set_request(pod, request, step);
@@ -129,23 +174,29 @@ impl Cluster<'_> {
     fn use_cpu(&mut self, step: usize) {
         let mut seen = Vec::new();
         for &number in &self.live_nodes {
-            let node = &self.nodes[number];
+            let node = &mut self.nodes[number];
             let mut demand = 0.0;
             seen.clear();
-            for &id in &node.pods {
-                let pod = &mut self.pods[id];
-                if let Some(sample) = self.trace.demand(pod.traced, step) {
+            for pod in &mut node.pods {
+                if let Some(sample) = pod.follower.demand(&self.trace.usage[step]) {
                     pod.last_demand = sample;
-                    seen.push((id, sample as f32));
+                    seen.push((pod.pod, sample as f32));
                 }
                 demand += pod.last_demand;
             }
-            let served = (f64::from(self.node_cpu.0) / demand).min(1.0) as f32;
+            let served = (f64::from(self.settings.node.cpu.0) / demand).min(1.0) as f32;
             seen.iter_mut().for_each(|(_, usage)| *usage *= served);
             if !seen.is_empty() {
                 self.placer.observe(number, &seen);
+            } else if !self.trace.nodes.is_empty() {
+                // A gap in a recording is its server's. The operator reads the kubelets itself.
+                self.placer.note_answer(number);
             }
-            self.tally.add(step, number, demand, node.requested, node.pods.len());
+            self.tally.add(
+                step,
+                number,
+                Load { demand, requested: node.requested, memory: node.memory, pods: node.pods.len() },
+            );
         }
     }
 }

@@ -19,7 +19,7 @@ impl Trace {
     pub fn synthetic(seed: u64, workloads: usize, days: usize) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let steps = days * STEPS_PER_DAY;
-        let mut trace = Self { origin: 0.0, step: STEP, usage: vec![Vec::new(); steps], pods: Vec::new() };
+        let mut trace = Self { step: STEP, usage: vec![Vec::new(); steps], ..Self::default() };
         for series in 0..workloads {
             let request = Millicores(1000 * random.random_range(1..=2));
             let usual = request.usage() * random.random_range(0.03..0.22);
@@ -39,13 +39,8 @@ impl Trace {
                 let end = steps.min(start + random.random_range(STEPS_PER_DAY / 2..4 * STEPS_PER_DAY));
                 for _ in 0..replicas {
                     let (name, workload) = (format!("pod-{}", trace.pods.len()), format!("service-{series}"));
-                    let arrival = Arrival {
-                        name,
-                        workload,
-                        request: Some(request),
-                        limit: Some(request),
-                        shares: Default::default(),
-                    };
+                    let arrival =
+                        Arrival { name, workload, request: Some(request), limit: Some(request), ..Arrival::default() };
                     let scale = f64::from(random.random_range(90..=110)) / 100.0;
                     trace.pods.push(TracedPod { arrival, series, scale, steps: start..end });
                 }

@@ -1,6 +1,7 @@
 //! PromQL over HTTP, for Prometheus and the servers that imitate it.
 
 mod freshness;
+pub mod past;
 mod reply;
 
 use std::collections::BTreeMap;
@@ -79,6 +80,12 @@ pub struct Answer {
 }
 
 impl Prometheus {
+    /// A server that needs no credentials.
+    pub fn at(url: &str) -> anyhow::Result<Self> {
+        let server: Self = serde_json::from_value(serde_json::json!({"url": url}))?;
+        server.check().map(|()| server)
+    }
+
     pub(super) fn check(&self) -> anyhow::Result<()> {
         let has_one_login = self.bearer_token_file.is_none() || self.basic_auth.is_none();
         ensure!(has_one_login, "give bearerTokenFile or basicAuth, not both");
@@ -107,6 +114,16 @@ impl Prometheus {
     }
 
     async fn ask(&self, path: &str, form: &[(&str, &str)], timeout: Duration) -> anyhow::Result<Reply> {
+        self.ask_for(MOST_REPLY_BYTES, path, form, timeout).await
+    }
+
+    async fn ask_for(
+        &self,
+        most_bytes: usize,
+        path: &str,
+        form: &[(&str, &str)],
+        timeout: Duration,
+    ) -> anyhow::Result<Reply> {
         let request = self.request(path).map_err(|error| anyhow!("cannot be asked: {error}"))?.form(form);
         let exchange = async {
             let _turn = self.turns.acquire().await?;
@@ -115,9 +132,12 @@ impl Prometheus {
                 anyhow!("cannot be reached: {}", root_cause(&error))
             })?;
             let (head, body) = http::Response::from(response).into_parts();
-            let body = Limited::new(body, MOST_REPLY_BYTES).collect().await.map_err(|error| {
+            let body = Limited::new(body, most_bytes).collect().await.map_err(|error| {
                 if error.is::<http_body_util::LengthLimitError>() {
-                    return anyhow!("gives more than 1 MiB: add its series up with sum()");
+                    return match most_bytes {
+                        MOST_REPLY_BYTES => anyhow!("gives more than 1 MiB: add its series up with sum()"),
+                        _ => anyhow!("gives more than the limit of {} MiB", most_bytes >> 20),
+                    };
                 }
                 anyhow!("was cut off: {}", root_cause(&*error))
             })?;

@@ -1,5 +1,7 @@
 //! The replies of the query API.
 
+use std::collections::BTreeMap;
+
 use anyhow::bail;
 use http::StatusCode;
 use serde::Deserialize;
@@ -15,10 +17,33 @@ const NOTE: &str = "PromQL info:";
 type Point = (f64, String);
 
 #[derive(Debug, Deserialize)]
-struct Series {
+pub struct Series {
+    #[serde(default)]
+    metric: BTreeMap<String, String>,
     value: Option<Point>,
     #[serde(default)]
     values: Vec<Point>,
+}
+
+fn parsed((at, figure): &Point) -> (f64, f64) {
+    (*at, figure.parse().unwrap_or(f64::NAN))
+}
+
+impl Series {
+    /// A label's value, which is empty if it has none.
+    pub fn label(&self, name: &str) -> &str {
+        self.metric.get(name).map_or("", String::as_str)
+    }
+
+    /// Its times and figures.
+    pub fn points(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.value.iter().chain(&self.values).map(parsed)
+    }
+
+    /// Frees them.
+    pub fn forget_points(&mut self) {
+        self.values = Vec::new();
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -62,8 +87,15 @@ impl Reply {
     /// Every time and figure in it.
     pub fn points(&self) -> impl Iterator<Item = (f64, f64)> {
         let scalar = if let Some(Data::Scalar(point)) = &self.data { Some(point) } else { None };
-        let points = self.series().iter().flat_map(|series| series.value.iter().chain(&series.values)).chain(scalar);
-        points.map(|(at, figure)| (*at, figure.parse().unwrap_or(f64::NAN)))
+        self.series().iter().flat_map(Series::points).chain(scalar.map(parsed))
+    }
+
+    /// Its series.
+    pub fn into_series(self) -> Vec<Series> {
+        match self.data {
+            Some(Data::Vector(Some(series)) | Data::Matrix(Some(series))) => series,
+            _ => Vec::new(),
+        }
     }
 
     /// Why some of the data may be missing from it.

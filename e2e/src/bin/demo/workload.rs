@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::ensure;
-use plimsoll::replay::packing::{Trace, TracedPod};
+use plimsoll::replay::packing::{Overrides, Trace, TracedPod};
 use plimsoll::units::Millicores;
 use serde_json::{Value, json};
 
@@ -28,7 +28,11 @@ pub struct Workload {
 impl Workload {
     pub fn load(folder: Option<&Path>, node_cpu: Option<Millicores>) -> anyhow::Result<Self> {
         let trace = match folder {
-            Some(folder) => Trace::read(folder, node_cpu.unwrap_or(Millicores(48_000)))?,
+            Some(folder) => {
+                let mut trace = Trace::read(folder)?;
+                trace.fit_to_nodes(Overrides { cpu: node_cpu, memory: Some(u32::MAX), pods: None })?;
+                trace
+            }
             None => Trace::synthetic(1, 60, DAYS as usize),
         };
         let steps = trace.usage.len();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Arrival, PODS_PER_NODE, Placer, Policy, Settings, timescale};
+use super::{Arrival, Placer, Policy, Settings, timescale};
 use crate::policy::packing::containers::UNSTATED_REQUEST;
 use crate::policy::packing::{Alignment, History};
 use crate::stats::kernels::{level_passed_by, mean_and_deviation};
@@ -109,10 +109,11 @@ impl Placer for Peer {
         let p95 = history.map(|history| level_passed_by(history.series(), 0.05));
         self.pods.push(Pod { workload, request, limit: pod.limit, usage: None, p95, early_usage: Vec::new(), moments });
         match self.settings.policy {
+            _ if !self.settings.packs(pod) => request,
             Policy::FixedRatio => Millicores::covering(request.usage() / self.settings.ratio),
             Policy::Requests | Policy::Trimaran => request,
             // These rules ignore requests, so theirs are too small ever to fill a node.
-            _ => request.min(Millicores((self.settings.node_cpu.0 / PODS_PER_NODE as u32).max(1))),
+            _ => request.min(Millicores((self.settings.node.cpu.0 / self.settings.node.pods).max(1))),
         }
     }
 

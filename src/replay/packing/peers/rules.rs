@@ -9,7 +9,7 @@ pub(super) fn cost<'a>(
     residents: impl Iterator<Item = &'a Pod>,
     newcomer: &'a Pod,
 ) -> Option<f32> {
-    let capacity = settings.node_cpu.usage();
+    let capacity = settings.node.cpu.usage();
     let usage = node.recent.front().copied().unwrap_or(0.0);
     let pods = residents.chain([newcomer]);
     match settings.policy {
@@ -63,7 +63,7 @@ fn target_load_score(percent: f32) -> f32 {
 mod tests {
     use super::super::Moments;
     use super::*;
-    use crate::units::{Millicores, Risk};
+    use crate::units::Millicores;
 
     fn pod(request: u32, limit: u32, p95: Option<f32>) -> Pod {
         let (request, limit, moments) =
@@ -73,13 +73,7 @@ mod tests {
 
     #[test]
     fn koordinator_adds_85_percent_of_the_limit_and_stops_at_65() {
-        let settings = Settings {
-            policy: Policy::Koordinator,
-            node_cpu: Millicores(10_000),
-            risk: Risk::DEFAULT,
-            ratio: 1.0,
-            image_bytes: None,
-        };
+        let settings = Settings::new(Policy::Koordinator, Millicores(10_000));
         let at = |usage: f32| {
             cost(settings, &Node { pods: Vec::new(), recent: [usage].into() }, [].iter(), &pod(100, 2000, None))
         };

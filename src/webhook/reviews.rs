@@ -1,0 +1,128 @@
+//! Answering `UsageReview`s, with only what the asker's own roles allow.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Json, Response};
+use axum::routing::post;
+use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use serde_json::{json, to_string};
+
+use super::MOST_BODY_BYTES;
+use super::registration::Credentials;
+use crate::api::review::{About, UsageReview};
+use crate::cluster::{Cluster, is_allowed, promptly};
+
+struct Reviewer {
+    cluster: Arc<Cluster>,
+    credentials: Arc<Credentials>,
+    /// Answers hold up the scheduler's calls, so they are worked out one at a time, with a rest as long after each.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// The one route. Only the leader knows the answers.
+pub fn router(cluster: Arc<Cluster>, credentials: Arc<Credentials>) -> Router {
+    Router::new().route("/review/{token}", post(answer)).with_state(Arc::new(Reviewer {
+        cluster,
+        credentials,
+        turn: Arc::default(),
+    }))
+}
+
+async fn answer(State(reviewer): State<Arc<Reviewer>>, Path(token): Path<String>, call: Request) -> Response {
+    if !reviewer.credentials.accepts(&token) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    let body = to_bytes(call.into_body(), MOST_BODY_BYTES).await.unwrap_or_default();
+    let Ok(AdmissionReview { request: Some(request), types, .. }) = serde_json::from_slice(&body) else {
+        return (StatusCode::BAD_REQUEST, "this is not an AdmissionReview of a UsageReview").into_response();
+    };
+    let request = AdmissionRequest { types, ..request };
+    let response = AdmissionResponse::from(&request);
+    let patched = reviewer.review(&request).await.and_then(|answer| {
+        let patch = json!([{"op": "add", "path": "/spec/answer", "value": answer}]);
+        Ok(response.clone().with_patch(serde_json::from_value(patch)?)?)
+    });
+    Json(patched.unwrap_or_else(|error| response.deny(format!("{error:#}"))).into_review()).into_response()
+}
+
+impl Reviewer {
+    /// Whether a user may get an object, or without a name list such objects.
+    async fn may_read(
+        &self,
+        user: &UserInfo,
+        resource: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> anyhow::Result<bool> {
+        let resource_attributes = Some(ResourceAttributes {
+            verb: Some(if name.is_some() { "get" } else { "list" }.to_owned()),
+            resource: Some(resource.to_owned()),
+            namespace: namespace.map(str::to_owned),
+            name: name.map(str::to_owned),
+            ..ResourceAttributes::default()
+        });
+        let UserInfo { username: user, uid, groups, extra } = user.clone();
+        let spec =
+            SubjectAccessReviewSpec { user, uid, groups, extra, resource_attributes, non_resource_attributes: None };
+        is_allowed(&self.cluster.client, spec).await
+    }
+
+    async fn in_turn<T>(&self, work: impl FnOnce(&mut crate::cluster::State) -> T) -> T {
+        let (turn, began) = (self.turn.clone().lock_owned().await, std::time::Instant::now());
+        let answer = work(&mut self.cluster.state());
+        let rest = tokio::time::sleep(began.elapsed());
+        tokio::spawn(async { (rest.await, turn) });
+        answer
+    }
+
+    async fn review(&self, request: &AdmissionRequest<UsageReview>) -> anyhow::Result<String> {
+        let (asked, user) = (&request.object.as_ref().context("there is no question")?.spec, &request.user_info);
+        let named = |name: &'_ Option<String>| {
+            name.clone().filter(|it| !it.is_empty()).context("a name or a namespace is missing")
+        };
+        let (resource, namespace, name) = match asked.about {
+            About::Nodes => ("nodes", None, None),
+            About::Node => ("nodes", None, Some(named(&asked.name)?)),
+            About::Workloads => ("pods", asked.namespace.clone(), None),
+            About::Pod => ("pods", Some(named(&asked.namespace)?), Some(named(&asked.name)?)),
+        };
+        let (namespace, name) = (namespace.as_deref(), name.as_deref());
+        let is_name =
+            |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) && !text.starts_with('.');
+        ensure!(namespace.into_iter().chain(name).all(is_name), "a name has only letters, digits, dashes and dots");
+        ensure!(
+            self.may_read(user, resource, namespace, name).await?,
+            "{} may not {} {resource} {}",
+            user.username.as_deref().unwrap_or_default(),
+            if name.is_some() { "get" } else { "list" },
+            namespace.map_or("at the cluster scope".to_owned(), |namespace| format!("in the namespace {namespace}")),
+        );
+        let name = name.unwrap_or_default();
+        Ok(match asked.about {
+            About::Nodes => to_string(&self.in_turn(|state| state.node_rows()).await)?,
+            About::Workloads => {
+                to_string(&self.in_turn(|state| state.workload_rows(namespace, asked.pods.as_deref())).await)?
+            }
+            About::Node => {
+                let sees_pods = self.may_read(user, "pods", None, None).await?;
+                let explanation = self.in_turn(|state| state.explain_node(name, sees_pods)).await;
+                to_string(&explanation.with_context(|| format!("there is no node named {name}"))?)?
+            }
+            About::Pod => {
+                let pods: Api<Pod> = Api::namespaced(self.cluster.client.clone(), namespace.unwrap_or_default());
+                let (pod, sees_nodes) =
+                    tokio::try_join!(promptly(pods.get(name)), self.may_read(user, "nodes", None, None))?;
+                to_string(&self.in_turn(|state| state.explain_pod(&pod, sees_nodes)).await)?
+            }
+        })
+    }
+}
