@@ -135,9 +135,12 @@ fn write_inputs(folder: &Path) -> Result<()> {
     })?)
 }
 
-/// A report's name and command, and for some of its columns the JSON pointer to the same figure.
+/// Some of a table's columns, each with the JSON pointer to the same figure.
+type Columns = &'static [(usize, &'static str)];
+
+/// Each report's name and command.
 #[rustfmt::skip]
-const REPORTS: [(&str, &str, &[(usize, &str)]); 9] = [
+const REPORTS: [(&str, &str, Columns); 9] = [
     ("scaling", "scaling load.csv --policy plimsoll,hpa", &[(1, "/replicas"), (2, "/missed"), (5, "/pod_starts")]),
     ("tenant", "tenant marked --capacity 100 --policy plimsoll,bpx", &[(1, "/demand_met"), (3, "/owed_met_p5")]),
     ("launch", "launch . --nodes 10 --policy plimsoll,oabf", &[(1, "/mean_wait"), (2, "/p99_wait"), (3, "/gigabytes")]),
