@@ -8,7 +8,7 @@ SCRIPTS := .ci/run $(wildcard e2e/*.sh e2e/real/*.sh image/*.sh config/kind/*.sh
 # Every build names the workspace, so that they all share one set of compiled dependencies.
 CARGO_FLAGS := --workspace --locked
 
-.PHONY: help build tools test e2e check-install kind lint demo demo-stop bench generate check-generated
+.PHONY: help build tools test e2e check-install kind lint demo demo-stop bench bench-scheduler chaos fuzz generate check-generated
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
@@ -30,14 +30,14 @@ $(NODE_TOOLS)/installed: e2e/real/install.sh e2e/install-tools.sh
 
 $(LINTERS)/installed:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(LINTERS)" --override-channels --channel conda-forge \
-		shellcheck=0.11.0 actionlint=1.7.12
+		shellcheck=0.11.0 actionlint=1.7.12 cargo-deny=0.19.0
 	touch $@
 
 test: tools ## Run every test that needs no root, those on a real control plane included
 	cargo test $(CARGO_FLAGS) --no-fail-fast
 
 e2e: tools $(NODE_TOOLS)/installed ## Test the reports in Chromium and the chart on real kubelets. Needs root or sudo, apt and micromamba. Options: ONLY=name SHOW=1
-	image/assemble.sh .tools/image
+	image/assemble.sh .tools/image dev
 	cargo test $(CARGO_FLAGS) --no-run
 	cargo test $(CARGO_FLAGS) --test browser --test kubelets --config 'target."cfg(unix)".runner = ["$(CURDIR)/e2e/real/isolate.sh"]' -- $(ONLY) $(if $(SHOW),--show-output)
 
@@ -47,10 +47,11 @@ check-install: tools ## Check `cargo install`, from a package and from a git URL
 kind: ## Make a kind cluster and install this checkout in it. Needs Docker, kind, kubectl and Helm
 	config/kind/up.sh
 
-lint: tools $(LINTERS)/installed ## Run rustfmt, clippy, shellcheck, actionlint and helm lint. Needs micromamba
+lint: tools $(LINTERS)/installed ## Run rustfmt, clippy, cargo deny, shellcheck, actionlint and helm lint. Needs micromamba
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
 	cargo clippy $(CARGO_FLAGS) --test browser --test kubelets -- --deny warnings
+	$(LINTERS)/bin/cargo-deny $(CARGO_FLAGS) check licenses bans sources
 	$(LINTERS)/bin/shellcheck $(SCRIPTS)
 	$(LINTERS)/bin/actionlint -shellcheck $(LINTERS)/bin/shellcheck .github/workflows/*.yaml
 	for values in $(CHART)/values*.yaml; do $(HELM) lint $(CHART) --quiet --strict --kube-version 1.33.0 -f $$values || exit; done
@@ -62,10 +63,21 @@ demo: build tools ## Compare with the stock scheduler on a local cluster. Option
 demo-stop: ## Stop the cluster that KEEP=1 left up
 	@$(TARGET)/release/demo --stop
 
-bench: ## Time the risk kernel, the filter and a tenant's allocation
+bench: build tools ## Time the kernels, then every interface at 50, 500 and 5,000 nodes, then 2,000 targets. Needs 16 GiB. Options: NODES=counts MINUTES=rollouts
 	cargo bench $(CARGO_FLAGS) --bench risk
+	for nodes in $(or $(NODES),50 500 5000); do $(TARGET)/release/bench fleet --nodes $$nodes --minutes $(or $(MINUTES),1) || exit; done
+	$(TARGET)/release/bench targets
 
-GENERATED := crds/plimsoll.yaml $(CHART)/files/crds.yaml $(CHART)/files/scheduler.yaml \
+bench-scheduler: build tools ## Pods bound each second at 5,000 nodes: with no extender, an idle one and Plimsoll
+	@$(TARGET)/release/bench scheduler
+
+chaos: tools ## Inject faults while a checker watches the safety rules. Options: SEEDS=first..end
+	CHAOS_SEEDS=$(or $(SEEDS),0..20) cargo test $(CARGO_FLAGS) --test cluster chaos::no_rule -- --nocapture
+
+fuzz: ## Try the parsers on many more inputs than `make test` does. Options: CASES=count
+	FUZZ_CASES=$(or $(CASES),1000000) cargo test $(CARGO_FLAGS) --test integration fuzzing
+
+GENERATED := docs/api.md docs/metrics.md crds/plimsoll.yaml $(CHART)/files/crds.yaml $(CHART)/files/scheduler.yaml \
 	config/install/own-scheduler/plimsoll.yaml config/install/default-scheduler/plimsoll.yaml
 
 # $(call generated,FOLDER) writes the generated files below FOLDER, with the binary that the tests use.
@@ -73,6 +85,7 @@ define generated
 	cargo build $(CARGO_FLAGS) --test integration
 	mkdir -p $(addprefix $(1)/,$(dir $(GENERATED)))
 	$(TARGET)/debug/plimsoll crds | tee $(1)/crds/plimsoll.yaml >$(1)/$(CHART)/files/crds.yaml
+	for page in api metrics; do $(TARGET)/debug/plimsoll reference $$page >$(1)/docs/$$page.md || exit; done
 	$(TARGET)/debug/plimsoll scheduler-config >$(1)/$(CHART)/files/scheduler.yaml
 	for mode in own default; do \
 		$(HELM) template plimsoll $(CHART) --namespace plimsoll-system --kube-version 1.34.3 --no-hooks \
@@ -80,7 +93,7 @@ define generated
 	done
 endef
 
-generate: tools ## Write the CRDs, the chart's copies and the kustomize manifests
+generate: tools ## Write the CRDs, the chart's copies, the kustomize manifests and the reference pages
 	$(call generated,.)
 
 check-generated: tools ## Fail if those are out of date

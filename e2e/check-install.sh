@@ -21,7 +21,7 @@ git -C repository init --quiet
 git -C repository add --all
 git -C repository -c user.name=check -c user.email=check@localhost -c commit.gpgsign=false commit --quiet --message check
 # This checks what is packaged. Optimising it twice would take ten minutes.
-flags=(--quiet --locked --config profile.release.package.plimsoll.opt-level=0)
+flags=(--quiet --locked --debug --config profile.dev.package.plimsoll.opt-level=0)
 cargo install "${flags[@]}" --root from-package --path package
 cargo install "${flags[@]}" --root from-git --git "file://$work/repository" plimsoll
 rm -rf package repository

@@ -1,12 +1,19 @@
 //! The extender over loopback HTTP, with a week of history and 30 pods on each node.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
+use axum::routing::post;
+use axum::{Json, Router};
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
+use k8s_openapi::api::core::v1::Pod;
 use kube::client::Body;
+use plimsoll::api::CLASS_LABEL;
 use plimsoll::cluster::{Clock, Cluster, Setup, watches};
 use plimsoll::engine::{Engine, NodeId, NodeSize, PodFacts, PodId, Settings, WorkloadKey, WorkloadKind};
 use plimsoll::extender::Extender;
@@ -15,17 +22,19 @@ use plimsoll::replay::packing::Trace;
 use plimsoll::report::table;
 use plimsoll::telemetry::Metrics;
 use plimsoll::units::{Millicores, Timescale};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::median;
+use crate::timings;
 
 const PODS_PER_NODE: usize = 30;
+const RUNS: usize = 2001;
 const WORKLOADS: usize = 3000;
 const SCALE: Timescale = Timescale::STANDARD;
 
 fn facts(workload: usize) -> PodFacts {
     let workload =
-        Some(WorkloadKey { owner: format!("shop/Service.example.com/{workload}"), kind: WorkloadKind::Service });
+        Some(WorkloadKey { owner: format!("shop/Service.example.com/{workload}").into(), kind: WorkloadKind::Service });
     let (limit, request) = (Millicores(2000), Millicores(250));
     PodFacts { workload, class: None, managed: true, baseline: limit, request, limit: Some(limit), started: None }
 }
@@ -41,7 +50,7 @@ fn engine_with(nodes: usize, trace: &Trace, clock: Clock) -> (Engine, Duration) 
     for (step, row) in trace.usage.iter().enumerate() {
         let hours_left = (trace.usage.len() - step) / SCALE.hour();
         for node in fleet.len()..if hours_left < 4 { nodes } else { 100 } {
-            let (name, cpu) = (format!("node-{node}"), Millicores(10_000));
+            let (name, cpu) = (format!("node-{node}"), Millicores(12_000));
             let id = engine.set_node(&name, NodeSize { capacity: cpu, allocatable: cpu });
             let place = |pod: usize| {
                 let workload = (pod * 7 + node / 100) % WORKLOADS;
@@ -71,19 +80,42 @@ fn empty_api_server() -> kube::Client {
     kube::Client::new(answer, "default")
 }
 
-fn call_for(workload: &str, nodes: usize) -> Vec<u8> {
+fn call_for(workload: &str, names: &[String]) -> Vec<u8> {
     let owner =
         json!({"apiVersion": "example.com/v1", "kind": "Service", "name": workload, "uid": "1", "controller": true});
     let resources = json!({"requests": {"cpu": "2"}, "limits": {"cpu": "2"}});
     let pod = json!({
-        "metadata": {"namespace": "shop", "name": "new", "ownerReferences": [owner]},
-        "spec": {"schedulerName": "plimsoll", "containers": [{"name": "app", "resources": resources}]},
+        "metadata": {"namespace": "shop", "name": "new", "labels": {CLASS_LABEL: "own-size"}, "ownerReferences": [owner]},
+        "spec": {"schedulerName": "plimsoll", "containers": [{"name": "app", "image": "app:1", "resources": resources}]},
     });
-    let names: Vec<String> = (0..nodes).map(|node| format!("node-{node}")).collect();
     json!({"Pod": pod, "NodeNames": names}).to_string().into_bytes()
 }
 
-fn measure_with(nodes: usize, trace: &Trace) -> anyhow::Result<[Duration; 5]> {
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Call {
+    #[expect(dead_code, reason = "it is only decoded")]
+    pod: Box<Pod>,
+    node_names: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Score {
+    host: String,
+    score: u8,
+}
+
+/// Handlers that only decode a call, and encode a reply that keeps so many nodes.
+fn echo(kept: usize) -> Router {
+    let names = |body: Bytes| serde_json::from_slice::<Call>(&body).unwrap().node_names.into_iter();
+    let filter = async move |body| Json(BTreeMap::from([("NodeNames", Vec::from_iter(names(body).take(kept)))]));
+    let prioritize = async move |body| Json(Vec::from_iter(names(body).map(|host| Score { host, score: 1 })));
+    Router::new().route("/filter", post(filter)).route("/prioritize", post(prioritize))
+}
+
+/// The scheduler names `sample` of the nodes, and others each time.
+fn measure_with(nodes: usize, sample: usize, trace: &Trace) -> anyhow::Result<Vec<(&'static str, Duration)>> {
     let (runtime, clock) = (tokio::runtime::Runtime::new()?, Clock::start());
     let _context = runtime.enter();
     let (engine, closing) = engine_with(nodes, trace, clock);
@@ -93,43 +125,61 @@ fn measure_with(nodes: usize, trace: &Trace) -> anyhow::Result<[Duration; 5]> {
         routing: Default::default(),
         stall_after: Duration::MAX,
     };
-    let cluster = Arc::new(Cluster::new(empty_api_server(), setup, Metrics::new()?, clock, engine));
+    let cluster = Arc::new(Cluster::new([(); 2].map(|()| empty_api_server()), setup, Metrics::new()?, clock, engine));
     runtime.spawn(watches::run(cluster.clone()));
     runtime.block_on(cluster.synced());
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-    let address = listener.local_addr()?;
-    runtime.spawn(axum::serve(listener, Extender::new(cluster).router()).into_future());
-
-    let client = Client::builder(TokioExecutor::new()).build_http();
-    let time = |runs, verb: &str, call: Vec<u8>| {
-        let mut reply = Default::default();
-        let time = median(runs, || {
-            let request =
-                http::Request::post(format!("http://{address}/{verb}")).body(Body::from(call.clone())).unwrap();
-            reply =
-                runtime.block_on(async { client.request(request).await.unwrap().collect().await.unwrap().to_bytes() });
-        });
-        let reply: Value = serde_json::from_slice(&reply).unwrap();
-        assert!(reply.is_array() || reply["NodeNames"].is_array(), "{reply}");
-        time
+    let serve = |routes: Router| {
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+        let address = listener.local_addr();
+        runtime.spawn(axum::serve(listener, routes).into_future());
+        address
     };
-    let first = time(1, "filter", call_for("0", nodes));
-    let [filter, unseen, prioritize] = [("filter", "0"), ("filter", "unseen"), ("prioritize", "0")]
-        .map(|(verb, pod)| time(101, verb, call_for(pod, nodes)));
-    Ok([filter, unseen, prioritize, first, closing])
+    let client = Client::builder(TokioExecutor::new()).build_http();
+    let call = |address: SocketAddr, verb: &str, body: &Vec<u8>| {
+        let request = http::Request::post(format!("http://{address}/{verb}")).body(Body::from(body.clone())).unwrap();
+        let reply =
+            runtime.block_on(async { client.request(request).await.unwrap().collect().await.unwrap().to_bytes() });
+        assert!(reply.starts_with(b"[{") || reply.starts_with(br#"{"NodeNames":[""#), "{reply:?}");
+        reply
+    };
+    let time = |address, verb, calls: &[Vec<u8>]| {
+        let mut calls = calls.iter().cycle();
+        timings(RUNS, || drop(call(address, verb, calls.next().unwrap())))
+    };
+    let (ours, names) =
+        (serve(Extender::new(cluster).router())?, Vec::from_iter((0..nodes).map(|node| format!("node-{node}"))));
+    let samples = |workload| Vec::from_iter(names.chunks_exact(sample).map(|names| call_for(workload, names)));
+    let first = timings(1, || drop(call(ours, "filter", &samples("0")[0])))[0];
+    let kept = |body| {
+        let mut reply: Value = serde_json::from_slice(&call(ours, "filter", body)).unwrap();
+        serde_json::from_value::<Vec<String>>(reply["NodeNames"].take()).unwrap()
+    };
+    let (filters, mut rows) = (samples("0"), Vec::new());
+    let shortlists = Vec::from_iter(filters.iter().map(kept));
+    let (bare, scorings) =
+        (serve(echo(shortlists[0].len()))?, Vec::from_iter(shortlists.iter().map(|it| call_for("0", it))));
+    for (verb, calls, [p99, echoed]) in [
+        ("filter", &filters, ["filter, p99", "filter, only decoded and encoded"]),
+        ("prioritize", &scorings, ["prioritize, p99", "prioritize, only decoded and encoded"]),
+    ] {
+        let times = time(ours, verb, calls);
+        rows.extend([
+            (verb, times[RUNS / 2]),
+            (p99, times[RUNS * 99 / 100]),
+            (echoed, time(bare, verb, calls)[RUNS / 2]),
+        ]);
+    }
+    rows.push(("filter, a new workload", time(ours, "filter", &samples("unseen"))[RUNS / 2]));
+    Ok([rows, vec![("the first filter after a start", first), ("closing a slot, at worst", closing)]].concat())
 }
 
 pub fn measure() -> anyhow::Result<String> {
     let trace = Trace::synthetic(2, WORKLOADS, 7);
-    let (small, large) = (measure_with(100, &trace)?, measure_with(5000, &trace)?);
-    let names = [
-        "filter",
-        "filter, a new workload",
-        "prioritize",
-        "the first filter after a start",
-        "closing a slot, at worst",
-    ];
-    let milliseconds = |time: Duration| format!("{:.2} ms", time.as_secs_f64() * 1e3);
-    let row = |number: usize| [names[number].to_owned(), milliseconds(small[number]), milliseconds(large[number])];
-    Ok(table(["CALL", "100 NODES", "5,000 NODES"], (0..names.len()).map(row)))
+    let sizes = [measure_with(100, 100, &trace)?, measure_with(1000, 420, &trace)?, measure_with(5000, 500, &trace)?];
+    let row = |number: usize| {
+        let [small, middle, large] =
+            sizes.each_ref().map(|rows| format!("{:.3} ms", rows[number].1.as_secs_f64() * 1e3));
+        [sizes[0][number].0.to_owned(), small, middle, large]
+    };
+    Ok(table(["CALL", "100 NODES", "1,000 NODES", "5,000 NODES"], (0..sizes[0].len()).map(row)))
 }

@@ -7,7 +7,12 @@ mod tenancy;
 use std::time::{Duration, Instant};
 
 /// The median of some timings of `work`.
-fn median(runs: usize, mut work: impl FnMut()) -> Duration {
+fn median(runs: usize, work: impl FnMut()) -> Duration {
+    timings(runs, work)[runs / 2]
+}
+
+/// Some timings of `work`, shortest first.
+fn timings(runs: usize, mut work: impl FnMut()) -> Vec<Duration> {
     let time = |_| {
         let started = Instant::now();
         work();
@@ -15,7 +20,7 @@ fn median(runs: usize, mut work: impl FnMut()) -> Duration {
     };
     let mut times: Vec<Duration> = (0..runs).map(time).collect();
     times.sort();
-    times[runs / 2]
+    times
 }
 
 fn main() -> anyhow::Result<()> {

@@ -2,7 +2,6 @@
 # capitals filled in. Without caData, kube-scheduler silently skips verification.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-percentageOfNodesToScore: 100
 extenders:
 - urlPrefix: https://SERVICE_IP:8443
   enableHTTPS: true

@@ -67,7 +67,7 @@ impl NodeAutoscaler {
             unplaced += usize::from(node.is_none());
             match node {
                 Some(node) => {
-                    rooms.entry(node.clone()).and_modify(|room| *room = *room - held);
+                    rooms.entry(node.to_string()).and_modify(|room| *room = *room - held);
                     placed.entry(node).or_insert_with(Vec::new).push(held);
                 }
                 None if condition(&pod, "PodScheduled")
@@ -87,16 +87,16 @@ impl NodeAutoscaler {
         }
         let is_unneeded = |node: &String| {
             let mut others: Vec<_> = rooms.iter().filter(|(other, _)| *other != node).map(|(_, room)| *room).collect();
-            unplaced == 0 && fit(placed.get(node).cloned().unwrap_or_default(), &mut others).is_empty()
+            unplaced == 0 && fit(placed.get(node.as_str()).cloned().unwrap_or_default(), &mut others).is_empty()
         };
         let since = |node: &String| (node.clone(), self.unneeded.get(node).copied().unwrap_or_else(Instant::now));
         self.unneeded = rooms.keys().filter(|node| is_unneeded(node)).map(since).collect();
         let due: Vec<&String> =
             self.unneeded.iter().filter(|(_, since)| since.elapsed() > PATIENCE).map(|(node, _)| node).collect();
-        let load = |node: &&String| placed.get(*node).into_iter().flatten().copied().sum::<Millicores>();
+        let load = |node: &&String| placed.get(node.as_str()).into_iter().flatten().copied().sum::<Millicores>();
         // Empty nodes go together, and the others one at a time.
         let mut going: Vec<String> =
-            due.iter().filter(|node| !placed.contains_key(**node)).map(|node| (*node).clone()).collect();
+            due.iter().filter(|node| !placed.contains_key(node.as_str())).map(|node| (*node).clone()).collect();
         going.extend(
             due.into_iter().filter(|_| going.is_empty() && self.changed.elapsed() > PATIENCE).min_by_key(load).cloned(),
         );

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, AtomicU16, Ordering};
 
 use anyhow::Context;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -26,7 +27,11 @@ pub struct ControlPlane {
     pub authority: Authority,
     /// The address on which everything in this cluster listens.
     pub host: IpAddr,
-    api_server: SocketAddr,
+    /// Where the API server listens.
+    pub api_server: SocketAddr,
+    /// More flags for it, from its next start on.
+    pub api_server_flags: &'static str,
+    has_controllers: bool,
     /// The addresses of etcd, for clients and for peers.
     etcd: [SocketAddr; 2],
 }
@@ -104,8 +109,17 @@ impl ControlPlane {
         let kubeconfig = Kubeconfig::read_from(path.join("admin.kubeconfig"))?;
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
-        let mut plane =
-            Self { processes: Vec::new(), client: config.try_into()?, folder, authority, host, api_server, etcd };
+        let mut plane = Self {
+            processes: Vec::new(),
+            client: config.try_into()?,
+            folder,
+            authority,
+            host,
+            api_server,
+            api_server_flags: "",
+            has_controllers: true,
+            etcd,
+        };
         plane.restart().await?;
         Ok(plane)
     }
@@ -141,12 +155,15 @@ impl ControlPlane {
              --service-cluster-ip-range=10.96.0.0/24 --service-account-issuer=https://kubernetes.default.svc \
              --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
              --kubelet-client-certificate=admin.crt --kubelet-client-key=admin.key --kubelet-preferred-address-types=InternalIP \
-             --feature-gates=WatchList=false",
-            api_server.port()
+             --feature-gates=WatchList=false {}",
+            api_server.port(), self.api_server_flags
         ))?;
         let ready =
             async || Ok(self.client.request_text(axum::http::Request::get("/readyz").body(Vec::new())?).await?);
-        eventually(90, ready).await.with_context(|| self.logs())?;
+        eventually(if self.has_controllers { 90 } else { 600 }, ready).await.with_context(|| self.logs())?;
+        if !self.has_controllers {
+            return Ok(());
+        }
         self.launch(
             "kube-controller-manager",
             "--kubeconfig=controllers.kubeconfig --leader-elect=false --secure-port=0 --use-service-account-credentials \
@@ -154,6 +171,29 @@ impl ControlPlane {
              --service-account-private-key-file=server.key --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key",
         )?;
         self.await_namespace("default").await.with_context(|| self.logs())
+    }
+
+    /// Puts objects straight into etcd, a hundred times faster than creating them. The controller manager stops for
+    /// good, because it would keep two cores busy with so many.
+    pub async fn load(&mut self, objects: impl Iterator<Item = Value>) -> anyhow::Result<()> {
+        self.processes.drain(..self.processes.len() - 1);
+        self.has_controllers = false;
+        let (certificate, key) = self.authority.issue("loader", "control-plane", self.host)?;
+        let trusted = reqwest::Certificate::from_pem(self.authority.certificate().as_bytes())?;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]);
+        let client = client.identity(reqwest::Identity::from_pem((certificate + &key).as_bytes())?).build()?;
+        let mut puts = objects.map(|object| {
+            let text = |path| object.pointer(path).and_then(Value::as_str);
+            let kind = text("/kind").unwrap_or_default().replace("Node", "Minion").to_lowercase() + "s";
+            let key = ["/registry", &kind].into_iter().chain(text("/metadata/namespace")).chain(text("/metadata/name"));
+            let [key, value] = [Vec::from_iter(key).join("/"), object.to_string()].map(|it| ByteString(it.into()));
+            json!({"requestPut": {"key": key, "value": value}})
+        });
+        while let batch @ [_, ..] = &Vec::from_iter(puts.by_ref().take(100))[..] {
+            let call = client.post(format!("https://{}/v3/kv/txn", self.etcd[0])).json(&json!({"success": batch}));
+            call.send().await?.error_for_status()?.bytes().await?;
+        }
+        self.restart().await
     }
 
     fn launch(&mut self, program: &str, arguments: &str) -> anyhow::Result<()> {

@@ -40,6 +40,12 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// An object with a JSON merge patch applied.
+pub fn merged(mut base: serde_json::Value, changes: serde_json::Value) -> serde_json::Value {
+    json_patch::merge(&mut base, &changes);
+    base
+}
+
 /// Tries until an attempt succeeds. After `seconds`, gives up with the last failure.
 pub async fn eventually<T>(seconds: u64, mut attempt: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
     let deadline = Instant::now() + Duration::from_secs(seconds);

@@ -29,6 +29,8 @@ pub struct Operator {
     scheduler: &'static str,
     /// Its name in the Lease.
     pub identity: &'static str,
+    /// Its kubeconfig, in the cluster's folder.
+    pub kubeconfig: String,
 }
 
 /// The values on a metrics page, by name and labels as written there.
@@ -98,6 +100,7 @@ impl Operator {
             http,
             scheduler,
             identity,
+            kubeconfig: "plimsoll.kubeconfig".to_owned(),
         })
     }
 
@@ -106,12 +109,17 @@ impl Operator {
         Self::new(plane, self.scheduler, "second")
     }
 
+    /// Its process, which it must have.
+    pub fn running(&self) -> anyhow::Result<&Process> {
+        self.process.as_ref().context("the operator is not running")
+    }
+
     /// Starts `plimsoll run` with more flags, after killing any earlier run.
     pub fn launch(&mut self, plane: &ControlPlane, flags: &str) -> anyhow::Result<&mut Process> {
         self.process = None;
-        let Self { extender, secure, webhook, metrics, scheduler, identity, .. } = self;
+        let Self { extender, secure, webhook, metrics, scheduler, identity, kubeconfig, .. } = self;
         let line = format!(
-            "run --kubeconfig=plimsoll.kubeconfig --scheduler={scheduler} --extender-address={extender} \
+            "run --kubeconfig={kubeconfig} --scheduler={scheduler} --extender-address={extender} \
              --webhook-address={webhook} --metrics-address={metrics} --secure-address={secure} \
              --identity={identity} {flags}"
         );

@@ -71,6 +71,21 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    /// Its resident memory in mebibytes: now, and at its highest.
+    pub fn memory(&self) -> anyhow::Result<[f64; 2]> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let figure = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<f64>().ok();
+        let (now, peak) = figure("VmRSS:").zip(figure("VmHWM:")).context("it has ended")?;
+        Ok([now / 1024.0, peak / 1024.0])
+    }
+
+    /// The seconds of CPU that it has used.
+    pub fn cpu(&self) -> anyhow::Result<f64> {
+        let figures = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let ticks = figures.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+        Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+    }
+
     /// How the program ended, or an error while it runs.
     pub fn exit_status(&mut self) -> anyhow::Result<ExitStatus> {
         self.child.try_wait()?.context("it is running")

@@ -1,11 +1,16 @@
-//! Whether a pod's replacement could go to another node, as far as that can be told without a scheduler.
+//! Which nodes a pod could go to and would prefer, as far as that can be told without a scheduler.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec, ResourceRequirements, Taint};
 use kube::ResourceExt;
+use rustc_hash::FxBuildHasher;
 
 use super::{has_claims, memory_in, named_containers};
+
+/// The scheduler spreads replicas over its values unasked.
+const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// What a node asks of its pods, and the memory that it has for them.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -41,6 +46,15 @@ impl Door {
         &self.labels
     }
 
+    /// A number that is the same for nodes which the scheduler scores alike, given the labels that a pod cares about.
+    pub fn kind(&self, labels: &[&str]) -> u64 {
+        let mut hasher = FxBuildHasher.build_hasher();
+        labels.iter().chain(&[ZONE]).for_each(|key| self.labels.get(*key).hash(&mut hasher));
+        let soft = self.taints.iter().filter(|taint| taint.effect == "PreferNoSchedule");
+        soft.for_each(|taint| (&taint.key, &taint.value).hash(&mut hasher));
+        hasher.finish()
+    }
+
     /// Whether it has a taint that it did not have `earlier`.
     pub fn is_narrower_than(&self, earlier: &Self) -> bool {
         self.taints.iter().any(|taint| earlier.taints.iter().all(|had| had.key != taint.key))
@@ -60,6 +74,23 @@ impl Door {
         self.taints.iter().all(|taint| taint.effect == "PreferNoSchedule" || is_tolerated(taint))
             && pod.node_selector.iter().flatten().all(|(key, value)| self.labels.get(key) == Some(value))
     }
+}
+
+/// The node labels that a pod's preferences depend on; `None` if they name nodes.
+pub fn preferred_labels(pod: &PodSpec) -> Option<Vec<&str>> {
+    let spread = pod.topology_spread_constraints.iter().flatten().filter(|it| it.when_unsatisfiable != "DoNotSchedule");
+    let mut labels = Vec::from_iter(spread.map(|spread| spread.topology_key.as_str()));
+    let Some(affinity) = &pod.affinity else { return Some(labels) };
+    let near = affinity.pod_affinity.iter().map(|it| &it.preferred_during_scheduling_ignored_during_execution);
+    let apart = affinity.pod_anti_affinity.iter().map(|it| &it.preferred_during_scheduling_ignored_during_execution);
+    labels.extend(near.chain(apart).flatten().flatten().map(|term| term.pod_affinity_term.topology_key.as_str()));
+    for term in
+        affinity.node_affinity.iter().flat_map(|it| &it.preferred_during_scheduling_ignored_during_execution).flatten()
+    {
+        term.preference.match_fields.as_ref().is_none_or(Vec::is_empty).then_some(())?;
+        labels.extend(term.preference.match_expressions.iter().flatten().map(|expression| expression.key.as_str()));
+    }
+    Some(labels)
 }
 
 /// Whether only a scheduler could say which other nodes suit a pod.

@@ -23,7 +23,7 @@ pub mod target;
 pub mod tenant;
 
 pub use class::{BurstablePodClass, BurstablePodClassSpec, ClassRules, ClassStatus, Mode};
-pub use constraints::{Door, is_tied, memory_of};
+pub use constraints::{Door, is_tied, memory_of, preferred_labels};
 pub use fields::{FieldError, parse_duration};
 pub use holdings::{Holdings, bytes};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

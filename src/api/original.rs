@@ -68,7 +68,7 @@ impl Original {
             class: None,
             is_paced: false,
             baseline: pod.baseline - pod.overhead,
-            containers: pod.container_names.iter().cloned().zip(unchanged).collect(),
+            containers: pod.container_names.iter().map(ToString::to_string).zip(unchanged).collect(),
             pod: None,
             scheduler_name: None,
             node_requirements: Vec::new(),

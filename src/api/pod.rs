@@ -11,15 +11,15 @@ use super::{
     named_containers, read_cpu, resize,
 };
 use crate::policy::packing::containers::{Container, PodCpu, UNSTATED_REQUEST};
-use crate::units::{Millicores, Timestamp};
+use crate::units::{ArcStr, Millicores, Timestamp, shared};
 
 /// An object that controls or is scaled, within some namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Owner {
     /// Its kind.
-    pub kind: String,
+    pub kind: ArcStr,
     /// Its name.
-    pub name: String,
+    pub name: ArcStr,
 }
 
 impl Owner {
@@ -28,10 +28,10 @@ impl Owner {
         let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
         // Other projects reuse the built-in kinds' names, for objects that the built-in watches never show.
         let kind = match controller.api_version.split_once('/') {
-            None | Some(("apps" | "batch", _)) => controller.kind.clone(),
-            Some((group, _)) => format!("{}.{group}", controller.kind),
+            None | Some(("apps" | "batch", _)) => shared(&controller.kind),
+            Some((group, _)) => shared(&format!("{}.{group}", controller.kind)),
         };
-        Some(Self { kind, name: controller.name.clone() })
+        Some(Self { kind, name: shared(&controller.name) })
     }
 
     /// The kind without its group.
@@ -44,29 +44,29 @@ impl Owner {
 #[derive(Debug, Clone, PartialEq)]
 pub struct PodSummary {
     /// Its namespace.
-    pub namespace: String,
+    pub namespace: ArcStr,
     /// Its name, which is empty at admission if it is still to be generated.
-    pub name: String,
+    pub name: ArcStr,
     /// Its controller.
     pub owner: Option<Owner>,
     /// The class that its own label names.
-    pub class_label: Option<String>,
+    pub class_label: Option<ArcStr>,
     /// Whether it has a record of what its author wrote.
     pub is_sized: bool,
     /// The class that sized it.
-    pub sized_by: Option<String>,
+    pub sized_by: Option<ArcStr>,
     /// The scheduler that it names.
-    pub scheduler: Option<String>,
+    pub scheduler: Option<ArcStr>,
     /// Whether it is sent to the extender.
     pub routed: bool,
     /// Its node.
-    pub node: Option<String>,
+    pub node: Option<ArcStr>,
     /// When its kubelet took it.
     pub started: Option<Timestamp>,
     /// Whether any of its ordinary containers is waiting to start, or to start again.
     pub stalled: bool,
     /// Its containers' names, in the order of `written`.
-    pub container_names: Vec<String>,
+    pub container_names: Vec<ArcStr>,
     /// Its CPU as its author wrote it. No container is excluded.
     pub written: PodCpu,
     /// What it was promised, with its runtime's overhead.
@@ -97,15 +97,14 @@ impl PodSummary {
         let empty = PodSpec::default();
         let spec = pod.spec.as_ref().unwrap_or(&empty);
         let (now, original) = (pod_cpu(spec), Original::of(pod));
-        let container_names: Vec<String> =
-            named_containers(spec).map(|(container, _)| container.name.clone()).collect();
+        let container_names = exactly(named_containers(spec).map(|(container, _)| shared(&container.name)));
         let mut written = now.clone();
         let mut baseline = Some(now.request()).filter(|request| request.0 > 0).unwrap_or(UNSTATED_REQUEST);
         if let Some(original) = &original {
             baseline = original.baseline;
             written.whole = original.pod.map_or(now.whole, |change| change.written);
             for (container, name) in written.containers.iter_mut().zip(&container_names) {
-                match original.containers.get(name) {
+                match original.containers.get(name.as_str()) {
                     Some(change) => container.cpu = change.written,
                     None if container.lasting => baseline = baseline + container.cpu.request.unwrap_or_default(),
                     None => {}
@@ -116,18 +115,18 @@ impl PodSummary {
         let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         let overhead = cpu_in(&spec.overhead).unwrap_or_default();
         Self {
-            namespace: pod.namespace().unwrap_or_default(),
-            name: pod.metadata.name.clone().unwrap_or_default(),
+            namespace: shared(pod.metadata.namespace.as_deref().unwrap_or_default()),
+            name: shared(pod.metadata.name.as_deref().unwrap_or_default()),
             owner: Owner::of(&pod.metadata),
-            class_label: pod.labels().get(CLASS_LABEL).cloned(),
+            class_label: pod.labels().get(CLASS_LABEL).map(|class| shared(class)),
             sizes: original.as_ref().and_then(|original| Sizes::of(pod, original)).map(Box::new),
             is_sized: pod.annotations().contains_key(ORIGINAL_ANNOTATION),
-            sized_by: original.and_then(|original| original.class),
+            sized_by: original.and_then(|original| original.class.as_deref().map(shared)),
             holdings: Holdings::of(pod),
             job: Membership::of(pod).map(Box::new),
-            scheduler: spec.scheduler_name.clone(),
+            scheduler: spec.scheduler_name.as_deref().map(shared),
             routed: Routing::is_routed(spec),
-            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(shared),
             started: started.and_then(moment),
             ready_since: condition(pod, "Ready")
                 .filter(|it| it.status == "True")
@@ -161,6 +160,15 @@ impl PodSummary {
     }
 }
 
+/// Collects without room to spare, because most pods have one container and a cluster has many pods.
+pub(super) fn exactly<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    // Shrinking in place would leave gaps that are too small to be used again.
+    let mut items = Vec::from_iter(items);
+    let mut exact = Vec::with_capacity(items.len());
+    exact.append(&mut items);
+    exact
+}
+
 pub(super) fn moment(time: &Time) -> Option<Timestamp> {
     time.0.as_millisecond().try_into().ok().map(Timestamp)
 }
@@ -179,7 +187,7 @@ pub(super) fn pod_cpu(spec: &PodSpec) -> PodCpu {
     let containers_fixed = named_containers(spec).all(|(container, _)| memory_is_fixed(&container.resources));
     PodCpu {
         whole: read_cpu(&spec.resources),
-        containers: named_containers(spec).map(container).collect(),
+        containers: exactly(named_containers(spec).map(container)),
         memory_is_guaranteed: memory_is_fixed(&spec.resources) || containers_fixed,
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::core::{Expression, Selector};
 
 use super::PodSummary;
+use super::pod::{exactly, moment};
 use crate::engine::PodId;
-use crate::units::{Millicores, Timestamp};
+use crate::units::{ArcStr, Millicores, Timestamp, shared};
 
 /// As for the HPA, a pod that has been unready since this soon after its start has never been ready.
 const FIRST_READINESS: Duration = Duration::from_secs(30);
@@ -35,15 +35,11 @@ pub struct Replica {
     /// Its own address. A pod on its node's network has none.
     pub address: Option<IpAddr>,
     /// Its containers' named ports.
-    pub ports: Vec<(String, u16)>,
+    pub ports: Vec<(ArcStr, u16)>,
     /// The CPU that its author requested.
     pub request: Millicores,
     /// The cores that it uses, and when its kubelet said so.
     pub usage: Option<(Timestamp, f64)>,
-}
-
-fn moment(time: Option<&Time>) -> Option<Timestamp> {
-    time?.0.as_millisecond().try_into().ok().map(Timestamp)
 }
 
 impl Replica {
@@ -51,11 +47,11 @@ impl Replica {
     pub fn of(pod: &Pod, summary: &PodSummary, id: PodId) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
         let readiness = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
-        let changed = moment(readiness.and_then(|condition| condition.last_transition_time.as_ref()));
+        let changed = readiness.and_then(|condition| moment(condition.last_transition_time.as_ref()?));
         let is_ready = readiness.is_some_and(|condition| condition.status == "True");
         let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
         let has_restarted = status.container_statuses.iter().flatten().any(|container| container.restart_count > 0);
-        let created = moment(pod.metadata.creation_timestamp.as_ref())?;
+        let created = moment(pod.metadata.creation_timestamp.as_ref()?)?;
         pod.metadata.deletion_timestamp.is_none().then(|| Self {
             labels: Arc::new(pod.labels().clone()),
             id,
@@ -65,7 +61,9 @@ impl Replica {
                 || changed.zip(summary.started).is_some_and(|(at, start)| at > start + FIRST_READINESS),
             first_ready: changed.filter(|_| is_ready && !has_restarted),
             address: status.pod_ip.as_ref().filter(|_| spec.host_network != Some(true)).and_then(|ip| ip.parse().ok()),
-            ports: ports.filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?))).collect(),
+            ports: exactly(
+                ports.filter_map(|it| Some((shared(it.name.as_ref()?), it.container_port.try_into().ok()?))),
+            ),
             request: summary.written.request(),
             usage: None,
         })

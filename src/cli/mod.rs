@@ -22,7 +22,8 @@ use connection::{Access, Connection};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::api::{self, Routing, parse_duration};
-use crate::report::yaml;
+use crate::report::{reference, yaml};
+use crate::telemetry::Metrics;
 
 const EXTENDER_ADDRESS: &str = "127.0.0.1:8888";
 
@@ -52,6 +53,13 @@ enum Command {
     /// Run a policy over a recorded trace, in virtual time
     #[command(subcommand)]
     Replay(replay::Replay),
+    /// Print a generated page of the manual
+    #[command(hide = true)]
+    Reference {
+        /// The page
+        #[arg(value_parser = ["api", "metrics"])]
+        page: String,
+    },
     /// Print a script that completes these commands in a shell
     Completion {
         /// The shell
@@ -129,6 +137,10 @@ pub fn main() -> ExitCode {
     let output = match Command::parse() {
         Command::Run(run) => run.run().map(|()| Output::default()),
         Command::Crds => yaml(&api::definitions()).map(Output::from),
+        Command::Reference { page } if page == "api" => Ok(reference::api(&api::definitions()).into()),
+        Command::Reference { .. } => {
+            Metrics::descriptions().map(|all| reference::metrics(&all).into()).map_err(Into::into)
+        }
         Command::SchedulerConfig(configuration) => block_on(configuration.run()).map(Output::from),
         Command::Standby(standby) => block_on(standby.run()).map(|()| Output::default()),
         Command::Admin(admin) => block_on(admin.run()),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{Placement, duration};
 use crate::api::USUAL_NAMESPACE;
@@ -22,6 +23,8 @@ use crate::{engine, runtime, telemetry};
 
 /// Long enough for the watch to report a binding that the API server stored without saying so.
 const RESERVATION_LIFETIME: Duration = Duration::from_secs(15);
+/// Decisions share one lock, and each thread keeps freed memory of its own.
+const MOST_THREADS: usize = 4;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ModelName {
@@ -128,7 +131,15 @@ impl Run {
             tracing::warn!("kubelets' certificates are not verified");
         }
         let access = super::Access { kubeconfig: self.kubeconfig, context: self.context };
-        tokio::runtime::Runtime::new()?.block_on(async { runtime::run(access.config().await?, settings).await })
+        // Some container runtimes allow 1,024 open files unless asked, and each kubelet that hangs takes one.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build()?
+            .block_on(async { runtime::run(access.config().await?, settings).await })
     }
 
     fn settings(&self) -> anyhow::Result<runtime::Settings> {

@@ -174,9 +174,11 @@ fn may_size(state: &State, pod: &PodSummary, routing: Routing, has_own_label: bo
 /// A Job that Plimsoll made has its size already. A CronJob's pod gets the one that the object's status has ready.
 fn size_by_deadline(state: &State, pod: &PodSummary, object: &DeadlineJob, routing: Routing) -> Result<Sizing, Skip> {
     may_size(state, pod, routing, pod.class_label.as_deref().is_some_and(|class| !["", NO_CLASS].contains(&class)))?;
-    let job = pod.owner.as_ref().and_then(|job| state.jobs.batch.get(&(pod.namespace.clone(), job.name.clone())));
-    let recurs = job
-        .is_some_and(|job| job.owner.kind == "CronJob" && object.spec.cron_job_name.as_ref() == Some(&job.owner.name));
+    let job =
+        pod.owner.as_ref().and_then(|job| state.jobs.batch.get(&(pod.namespace.to_string(), job.name.to_string())));
+    let recurs = job.is_some_and(|job| {
+        job.owner.kind == "CronJob" && object.spec.cron_job_name.as_deref() == Some(&job.owner.name)
+    });
     let baseline =
         object.status.as_ref().and_then(|status| status.plan.as_ref()).filter(|_| recurs).map(|plan| plan.cpu);
     let size = ClassSize { baseline, peak: None, min_request: ClassTerms::default().min_request };
@@ -187,13 +189,14 @@ fn size_by_deadline(state: &State, pod: &PodSummary, object: &DeadlineJob, routi
 fn size_by_class(state: &State, pod: &PodSummary, class: &str, routing: Routing) -> Result<Sizing, Skip> {
     let entry = state.classes.get(class).ok_or_else(|| Skip::UnknownClass(class.to_owned()))?;
     let rules = entry.rules.as_ref().map_err(|error| Skip::InvalidClass(error.clone()))?;
-    let selected = state.namespace_labels.get(&pod.namespace).is_some_and(|labels| rules.namespaces.matches(labels));
+    let selected =
+        state.namespace_labels.get(pod.namespace.as_str()).is_some_and(|labels| rules.namespaces.matches(labels));
     refuse_if(!selected, Skip::NamespaceNotSelected)?;
     may_size(state, pod, routing, pod.class_label.is_some())?;
 
     let mut written = pod.written.clone();
     for (container, name) in written.containers.iter_mut().zip(&pod.container_names) {
-        container.excluded = rules.excluded.contains(name);
+        container.excluded = rules.excluded.iter().any(|excluded| name == excluded);
     }
     refuse_if(written.containers.iter().all(|container| container.excluded || !container.lasting), Skip::AllExcluded)?;
     // The class's peak takes the place of the pod's own limit, so that one must not cap what is expected.

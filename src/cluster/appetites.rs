@@ -8,6 +8,7 @@ use super::usage::TIMEOUT;
 use super::{Cluster, State};
 use crate::policy::tenancy::{Reading, Resource};
 use crate::sources::kubelet::{Kubelets, Page, Throttling, Usage};
+use crate::units::ArcStr;
 
 /// Where throttling is not counted, a pod that uses this much of its limit is taken to be held back.
 const AT_ITS_LIMIT: f32 = 0.95;
@@ -28,7 +29,7 @@ impl AppetiteReader {
     pub fn is_urgent(&self, cluster: &Cluster, node: &str) -> bool {
         let state = cluster.state();
         let is_contended =
-            |namespace: &String| state.tenants.enforcing(namespace).is_some_and(|it| it.pool.is_contended());
+            |namespace: &ArcStr| state.tenants.enforcing(namespace).is_some_and(|it| it.pool.is_contended());
         self.last_read.is_none_or(|at| at.elapsed() >= CLOSE_INTERVAL)
             && limited_namespaces(&state, node).iter().any(is_contended)
     }
@@ -47,7 +48,9 @@ impl AppetiteReader {
             if limited.is_empty() { Ok(String::new()) } else { kubelets.fetch(address, Page::Cadvisor, TIMEOUT).await };
         let has_failed_before = std::mem::replace(&mut self.has_failed, page.is_err());
         match page {
-            Ok(page) => readings = self.throttling.read(&page, |namespace| limited.contains(namespace)),
+            Ok(page) => {
+                readings = self.throttling.read(&page, cluster.clock.now(), |namespace| limited.contains(namespace))
+            }
             Err(error) if !has_failed_before => tracing::warn!(node, "throttling is not known: the kubelet {error}"),
             Err(_) => {}
         }
@@ -56,7 +59,7 @@ impl AppetiteReader {
             usage.into_iter().flat_map(|it| it.pods).filter(|it| !counted.contains(&it.0)).collect();
 
         let (mut state, now) = (cluster.state(), cluster.clock.now());
-        let reading = |uid: &String| {
+        let reading = |uid: &ArcStr| {
             let pod = state.pods.get(uid).filter(|pod| state.tenants.name_for(&pod.namespace).is_some())?;
             let name = (pod.namespace.clone(), pod.name.clone());
             let reading = match readings.get(&name).filter(|_| counted.contains(&name)) {
@@ -81,10 +84,10 @@ impl AppetiteReader {
     }
 }
 
-fn limited_namespaces(state: &State, node: &str) -> FxHashSet<String> {
+fn limited_namespaces(state: &State, node: &str) -> FxHashSet<ArcStr> {
     let namespaces =
         state.residents.get(node).into_iter().flatten().filter_map(|uid| Some(&state.pods.get(uid)?.namespace));
-    let has_limit = |namespace: &&String| {
+    let has_limit = |namespace: &&ArcStr| {
         let tenant = state.tenants.name_for(namespace).and_then(|name| state.tenants.all.get(name));
         tenant.is_some_and(|tenant| tenant.pool.budget.bound(Resource::CpuLimit).is_some())
     };

@@ -59,7 +59,7 @@ pub async fn list_with<K: Clone + DeserializeOwned + Debug, T>(
     loop {
         let page = async {
             match api.list(&params).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
                 page => page.map(Some),
             }
         };

@@ -1,6 +1,6 @@
 //! Learned state, kept in ConfigMaps in the operator's namespace.
 //!
-//! A checkpoint is a gzipped snapshot, cut into immutable chunks. The manifest is written last and names the
+//! A checkpoint is one or more parts, each gzipped, run together and cut into immutable chunks. The manifest is written last and names the
 //! newest checkpoint and the one before it, so neither a crash nor one damaged chunk loses everything.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::io::Read;
 use std::marker::PhantomData;
 
 use anyhow::Context;
-use flate2::read::{GzDecoder, GzEncoder};
+use flate2::bufread::{GzDecoder, GzEncoder};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
@@ -103,11 +103,38 @@ pub enum LoadError {
     TooNew { found: u32, known: u32, manifest: &'static str },
 }
 
+/// A checkpoint that is known to be whole. Its parts are unpacked one at a time, as they are asked for.
+#[derive(Debug)]
+pub struct Parts<T> {
+    packed: Vec<u8>,
+    read: usize,
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T: Stored> Parts<T> {
+    fn checked(packed: Vec<u8>) -> anyhow::Result<Self> {
+        let mut rest = &packed[..];
+        while next_part::<T>(&mut rest).map(|_| !rest.is_empty())? {}
+        Ok(Self { packed, read: 0, kind: PhantomData })
+    }
+}
+
+impl<T: Stored> Iterator for Parts<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        let mut rest = &self.packed[self.read..];
+        let part = next_part(&mut rest).ok()?;
+        self.read = self.packed.len() - rest.len();
+        Some(part)
+    }
+}
+
 /// What a load found.
 #[derive(Debug)]
 pub struct Loaded<T> {
     /// The newest checkpoint that could be read.
-    pub snapshot: Option<T>,
+    pub snapshot: Option<Parts<T>>,
     /// How many newer ones were damaged.
     pub damaged: u64,
 }
@@ -119,13 +146,20 @@ pub struct Store<T> {
     last_good: Option<Entry>,
     /// The manifest as it was last read or written.
     seen: Option<String>,
+    listed: Vec<Entry>,
     kind: PhantomData<fn(T)>,
 }
 
 impl<T: Stored> Store<T> {
     /// The store in a namespace.
     pub fn new(client: kube::Client, namespace: &str) -> Self {
-        Self { api: Api::namespaced(client, namespace), last_good: None, seen: None, kind: PhantomData }
+        Self {
+            api: Api::namespaced(client, namespace),
+            last_good: None,
+            seen: None,
+            listed: Vec::new(),
+            kind: PhantomData,
+        }
     }
 
     /// Reads the newest checkpoint that is whole, unless this store has already read or written it.
@@ -141,11 +175,14 @@ impl<T: Stored> Store<T> {
             loaded.damaged += 1;
             Manifest::default()
         });
+        self.listed.clone_from(&manifest.checkpoints);
         for entry in manifest.checkpoints {
             if entry.version > T::VERSION {
                 return Err(LoadError::TooNew { found: entry.version, known: T::VERSION, manifest: T::NAME });
             }
-            match self.read_chunks(entry).await?.context("a chunk is missing").and_then(|packed| unpack(&packed)) {
+            let packed = self.read_chunks(entry).await?;
+            let check = tokio::task::spawn_blocking(|| Parts::checked(packed.context("a chunk is missing")?));
+            match check.await.unwrap_or_else(|failure| Err(failure.into())) {
                 Ok(snapshot) => {
                     (loaded.snapshot, self.last_good) = (Some(snapshot), Some(entry));
                     break;
@@ -175,9 +212,13 @@ impl<T: Stored> Store<T> {
         Ok(Some(packed))
     }
 
-    /// Writes a checkpoint.
-    pub async fn save(&mut self, snapshot: T, now: Timestamp) -> anyhow::Result<()> {
-        let packed = tokio::task::spawn_blocking(move || pack(&snapshot)).await??;
+    /// Writes a checkpoint. The parts are asked for on another thread.
+    pub async fn save(
+        &mut self,
+        parts: impl IntoIterator<Item = T> + Send + 'static,
+        now: Timestamp,
+    ) -> anyhow::Result<()> {
+        let packed = tokio::task::spawn_blocking(move || pack(parts)).await??;
         self.make_room(now).await?;
         let entry = Entry { version: T::VERSION, taken_at_millis: now.0, chunks: packed.len().div_ceil(CHUNK_BYTES) };
         for (number, bytes) in packed.chunks(CHUNK_BYTES).enumerate() {
@@ -190,20 +231,20 @@ impl<T: Stored> Store<T> {
             };
             self.api.create(&PostParams::default(), &chunk).await?;
         }
-        let manifest = Manifest { checkpoints: [entry].into_iter().chain(self.last_good).collect() };
-        let manifest = serde_json::to_string(&manifest)?;
+        let checkpoints: Vec<Entry> = [entry].into_iter().chain(self.last_good).collect();
+        let manifest = serde_json::to_string(&Manifest { checkpoints: checkpoints.clone() })?;
         let data = Some(BTreeMap::from([(MANIFEST_KEY.to_owned(), manifest.clone())]));
         let metadata = ObjectMeta { name: Some(T::NAME.to_owned()), ..ObjectMeta::default() };
         let object = ConfigMap { metadata, data, ..ConfigMap::default() };
         self.api.patch(T::NAME, &PatchParams::apply("plimsoll").force(), &Patch::Apply(object)).await?;
-        (self.last_good, self.seen) = (Some(entry), Some(manifest));
-        Ok(())
+        (self.last_good, self.seen, self.listed) = (Some(entry), Some(manifest), checkpoints);
+        Ok(self.make_room(now).await?)
     }
 
-    /// Removes every earlier checkpoint but the last good one, including any that a failed attempt left.
+    /// Removes every earlier checkpoint that the manifest does not name, including any that a failed attempt left.
     async fn make_room(&self, now: Timestamp) -> kube::Result<()> {
         let is_unwanted =
-            |taken_at: u64| taken_at < now.0 && self.last_good.is_none_or(|good| good.taken_at_millis != taken_at);
+            |taken_at: u64| taken_at < now.0 && self.listed.iter().all(|entry| entry.taken_at_millis != taken_at);
         for chunk in self.api.list_metadata(&ListParams::default().labels(CHUNK_LABEL)).await? {
             let taken_at = chunk.labels().get(CHUNK_LABEL).and_then(|taken_at| taken_at.parse().ok());
             if chunk.name_any().starts_with(T::NAME) && taken_at.is_some_and(is_unwanted) {
@@ -214,15 +255,26 @@ impl<T: Stored> Store<T> {
     }
 }
 
-/// The stored bytes of a snapshot.
-pub fn pack(snapshot: &impl Stored) -> anyhow::Result<Vec<u8>> {
+/// The stored bytes of some parts.
+pub fn pack(parts: impl IntoIterator<Item = impl Stored>) -> anyhow::Result<Vec<u8>> {
     let mut packed = Vec::new();
-    GzEncoder::new(&postcard::to_stdvec(snapshot)?[..], flate2::Compression::new(3)).read_to_end(&mut packed)?;
+    for part in parts {
+        packed.extend(gzipped(&postcard::to_stdvec(&part)?)?);
+    }
     Ok(packed)
 }
 
-/// The snapshot in some stored bytes. Gzip's checksum reveals damage.
-pub fn unpack<T: Stored>(packed: &[u8]) -> anyhow::Result<T> {
+fn gzipped(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut packed = Vec::new();
+    GzEncoder::new(bytes, flate2::Compression::new(3)).read_to_end(&mut packed).map(|_| packed)
+}
+
+/// The first part in some stored bytes. Gzip's checksum reveals damage.
+pub fn unpack<T: Stored>(mut packed: &[u8]) -> anyhow::Result<T> {
+    next_part(&mut packed)
+}
+
+fn next_part<T: Stored>(packed: &mut &[u8]) -> anyhow::Result<T> {
     let mut bytes = Vec::new();
     GzDecoder::new(packed).read_to_end(&mut bytes)?;
     Ok(postcard::from_bytes(&bytes)?)

@@ -90,7 +90,7 @@ impl Jobs {
 
     /// The object that a pod names, if it exists.
     pub fn object_of(&self, pod: &PodSummary) -> Option<&DeadlineJob> {
-        self.objects.get(&(pod.namespace.clone(), pod.job.as_ref()?.name.clone())).map(Arc::as_ref)
+        self.objects.get(&(pod.namespace.to_string(), pod.job.as_ref()?.name.clone())).map(Arc::as_ref)
     }
 
     /// Whether a pod's size follows a deadline.
@@ -108,7 +108,7 @@ impl Jobs {
 
     /// The course of a pod's Job.
     pub fn course_of(&self, pod: &PodSummary) -> Option<Course> {
-        self.courses.get(&(pod.namespace.clone(), pod.job.as_ref()?.job_uid.clone())).copied()
+        self.courses.get(&(pod.namespace.to_string(), pod.job.as_ref()?.job_uid.clone())).copied()
     }
 }
 
@@ -130,7 +130,8 @@ impl State {
         let Some(id) = self.engine.node_id(node).filter(|_| !self.jobs.pods.is_empty()) else { return };
         let (idle, most) = (f64::from(self.engine.idle(id).unwrap_or(0.0)) / 1000.0, self.engine.allocatable(id));
         for uid in self.residents.get(node).into_iter().flatten() {
-            let kept = self.jobs.job_of.get(uid).and_then(|job| self.jobs.pods.get_mut(job)?.get_mut(uid));
+            let kept =
+                self.jobs.job_of.get(uid.as_str()).and_then(|job| self.jobs.pods.get_mut(job)?.get_mut(uid.as_str()));
             let Some((pod, (PodRun { started: Some(started), .. }, gauge))) = self.pods.get(uid).zip(kept) else {
                 continue;
             };
@@ -152,7 +153,7 @@ impl State {
             let Some(id) = self.engine.node_id(node) else { continue };
             let room = Room { free: self.engine.room_for_jobs(id), held: Vec::new() };
             let mut berth = Berth { node: node.clone(), room, memory: door.memory, memory_held: 0 };
-            for pod in self.residents.get(node).into_iter().flatten().filter_map(|uid| self.pods.get(uid)) {
+            for pod in self.pods_on(node) {
                 match self.jobs.seconds_left(pod, now) {
                     Some(left) => {
                         berth.room.held.push((left, pod.held));
@@ -171,7 +172,7 @@ impl State {
         let pool = &self.tenants.enforcing(namespace)?.pool;
         let left = |resource| Some(pool.budget.bound(resource)?.saturating_sub(pool.committed()[resource]));
         let free = [Resource::CpuReservation, Resource::CpuLimit].into_iter().filter_map(left).min()?;
-        let placed = pool.uids().filter_map(|uid| self.pods.get(uid)).filter(|pod| pod.node.is_some());
+        let placed = pool.uids().filter_map(|uid| self.pods.get(uid.as_str())).filter(|pod| pod.node.is_some());
         let held = placed.filter_map(|pod| Some((self.jobs.seconds_left(pod, now)?, pod.baseline)));
         // Its limit lies just above its request.
         Some(Room { free: Millicores::saturating(free.saturating_sub(1)), held: held.collect() })

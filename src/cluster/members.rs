@@ -43,9 +43,9 @@ impl State {
         if self.has_autoscaler(pod) && pod.sized_by.is_some() {
             return Some(pod.written.clone());
         }
-        if let Some(class) = pod.sized_by.as_ref().and_then(|class| self.classes.get(class)) {
+        if let Some(class) = pod.sized_by.as_ref().and_then(|class| self.classes.get(class.as_str())) {
             for (container, name) in shape.containers.iter_mut().zip(&pod.container_names) {
-                container.excluded |= class.object.spec.exclude_containers.contains(name);
+                container.excluded |= class.object.spec.exclude_containers.iter().any(|excluded| name == excluded);
             }
         }
         // A tenant must limit a job's sidecars too.
@@ -107,7 +107,7 @@ impl State {
         let limit = holdings.limit.map(|limit| limit + pod.overhead);
         let least_limit = range.map_or(limit.unwrap_or_default().max(reservation), |(least, _)| least + pod.overhead);
         Member {
-            namespace: pod.namespace.clone(),
+            namespace: pod.namespace.to_string(),
             shares: holdings.shares.unwrap_or_default(),
             priority: holdings.priority,
             least: Amounts::each(|resource| match resource {
@@ -128,7 +128,7 @@ impl State {
     /// What bounds each of a pool's pods, apart from its tenant.
     pub fn reaches(&self, pool: &Pool) -> Vec<Reach> {
         // The extender never hears of a pod that fits no node, and its siblings' parts of the reservation may be why.
-        let unplaced = pool.unplaced().filter(|uid| pool.covers(uid)).filter_map(|uid| self.pods.get(uid));
+        let unplaced = pool.unplaced().filter(|uid| pool.covers(uid)).filter_map(|uid| self.pods.get(uid.as_str()));
         let needed = unplaced.filter(|pod| pod.holdings.lacks_cpu).map(|pod| pod.held).max().unwrap_or_default();
         let (engine, mut rooms) = (&self.engine, FxHashMap::default());
         let mut reach = |uid: &str| {

@@ -10,6 +10,7 @@ mod appetites;
 mod calls;
 pub mod checkpoint;
 mod events;
+mod following;
 pub mod jobs;
 pub mod leadership;
 pub mod manifests;
@@ -25,6 +26,7 @@ pub mod tenants;
 pub mod usage;
 pub mod watches;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use calls::{annotate, as_plimsoll, evict, is_allowed, list, list_with, nudge, promptly, with_timeouts};
@@ -45,6 +47,8 @@ use crate::telemetry::Metrics;
 use crate::units::Timestamp;
 
 const EVENT_PATIENCE: Duration = Duration::from_millis(500);
+/// A fraction of what listing a pod takes.
+const EVENT_PATIENCE_PER_POD: Duration = Duration::from_micros(50);
 
 /// The time of day at start-up plus the time since, so that setting the system's clock cannot disturb history.
 #[derive(Debug, Clone, Copy)]
@@ -89,6 +93,8 @@ pub struct Cluster {
     pub leadership: Leadership,
     /// The API server.
     pub client: kube::Client,
+    /// The same for evictions. A disruption budget refuses one with the status that asks a client to try again.
+    pub client_without_retries: kube::Client,
     /// The operator's metrics.
     pub metrics: Metrics,
     /// Where Events go.
@@ -100,6 +106,7 @@ pub struct Cluster {
     /// Signalled when a scaling target has been written, or an HPA has.
     pub scaling_changed: Notify,
     state: Mutex<State>,
+    turn: Arc<tokio::sync::Mutex<()>>,
     pod_watch: watch::Sender<PodWatch>,
 }
 
@@ -115,7 +122,13 @@ struct PodWatch {
 
 impl Cluster {
     /// A cluster of which nothing has been listed yet.
-    pub fn new(client: kube::Client, setup: Setup, metrics: Metrics, clock: Clock, engine: Engine) -> Self {
+    pub fn new(
+        [client, client_without_retries]: [kube::Client; 2],
+        setup: Setup,
+        metrics: Metrics,
+        clock: Clock,
+        engine: Engine,
+    ) -> Self {
         let Setup { namespace, routing, stall_after, stale_after } = setup;
         let tenants = tenants::Tenants::new(&namespace, routing, stale_after);
         Self {
@@ -124,11 +137,13 @@ impl Cluster {
             leadership: Leadership::default(),
             announcer: Announcer::start(client.clone()),
             client,
+            client_without_retries,
             metrics,
             clock,
             class_changed: Notify::new(),
             scaling_changed: Notify::new(),
             state: Mutex::new(State::new(engine, Watchdog::new(stall_after, routing == Routing::Default), tenants)),
+            turn: Arc::default(),
             pod_watch: watch::Sender::default(),
         }
     }
@@ -142,7 +157,8 @@ impl Cluster {
             let newest: u64 = page.metadata.resource_version?.parse().ok()?;
             self.pod_watch.subscribe().wait_for(|watch| watch.version >= newest).await.ok().map(drop)
         };
-        if !matches!(tokio::time::timeout(EVENT_PATIENCE, newest).await, Ok(Some(()))) {
+        let patience = EVENT_PATIENCE.max(EVENT_PATIENCE_PER_POD * self.state().pods.len() as u32);
+        if !matches!(tokio::time::timeout(patience, newest).await, Ok(Some(()))) {
             self.pod_watch.send_modify(|watch| watch.lists_asked += 1);
             self.pod_watch.subscribe().wait_for(|watch| watch.lists_done == watch.lists_asked).await.ok();
         }
@@ -153,6 +169,19 @@ impl Cluster {
         let mut state = self.state.lock();
         state.engine.advance(self.clock.now());
         state
+    }
+
+    /// Looks at the whole state for someone who asks. That holds up the scheduler's calls, so askers take turns, and a
+    /// rest as long follows each.
+    pub async fn in_turn<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
+        let turn = self.turn.clone().lock_owned().await;
+        let (started, answer) = (Instant::now(), look(&mut self.state()));
+        let rest = tokio::time::sleep(started.elapsed());
+        tokio::spawn(async move {
+            rest.await;
+            drop(turn);
+        });
+        answer
     }
 
     /// Asks until the answer is settled or `patience` runs out.

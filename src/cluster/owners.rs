@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::api::{Owner, PodSummary};
 use crate::engine::{WorkloadKey, WorkloadKind};
+use crate::units::{ArcStr, shared};
 
 /// The kinds whose own controllers are watched.
 const WATCHED: [&str; 4] = ["ReplicaSet", "Deployment", "StatefulSet", "Job"];
@@ -32,33 +33,32 @@ pub fn scaled_by_utilisation(hpa: &HorizontalPodAutoscaler) -> Option<Owner> {
     };
     let spec = hpa.spec.as_ref()?;
     let metrics = spec.metrics.as_deref().unwrap_or_default();
-    let target = Owner { kind: spec.scale_target_ref.kind.clone(), name: spec.scale_target_ref.name.clone() };
+    let target = Owner { kind: shared(&spec.scale_target_ref.kind), name: shared(&spec.scale_target_ref.name) };
     (metrics.is_empty() || metrics.iter().any(is_utilisation)).then_some(target)
 }
 
 /// What a VPA resizes, unless it is Off.
 pub fn resized_by(vpa: &DynamicObject) -> Option<Owner> {
     let text = |path| vpa.data.pointer(path)?.as_str();
-    let target =
-        Owner { kind: text("/spec/targetRef/kind")?.to_owned(), name: text("/spec/targetRef/name")?.to_owned() };
+    let target = Owner { kind: text("/spec/targetRef/kind")?.into(), name: text("/spec/targetRef/name")?.into() };
     (text("/spec/updatePolicy/updateMode") != Some("Off")).then_some(target)
 }
 
 /// Controllers and autoscalers, by namespace.
 #[derive(Debug, Default)]
 pub struct Owners {
-    controllers: FxHashMap<(String, Owner), Option<Owner>>,
+    controllers: FxHashMap<(ArcStr, Owner), Option<Owner>>,
     autoscalers: FxHashMap<String, BTreeMap<Autoscaler, Owner>>,
 }
 
 impl Owners {
     /// Notes an object's controller. Returns whether that is news.
     pub fn set(&mut self, namespace: &str, object: Owner, controller: Option<Owner>) -> bool {
-        self.controllers.insert((namespace.to_owned(), object), controller.clone()) != Some(controller)
+        self.controllers.insert((shared(namespace), object), controller.clone()) != Some(controller)
     }
 
     pub fn remove(&mut self, namespace: &str, object: Owner) {
-        self.controllers.remove(&(namespace.to_owned(), object));
+        self.controllers.remove(&(shared(namespace), object));
     }
 
     /// Returns whether that is news.
@@ -90,7 +90,7 @@ impl Owners {
 
     /// An autoscaler that acts on any owner of a pod.
     pub fn autoscaler_of(&self, pod: &PodSummary) -> Option<&Autoscaler> {
-        let here = self.autoscalers.get(&pod.namespace)?;
+        let here = self.autoscalers.get(pod.namespace.as_str())?;
         let chain: Vec<&Owner> = self.chain(pod).collect();
         let owns = |target: &Owner| {
             chain.iter().any(|owner| owner.name == target.name && owner.bare_kind().eq_ignore_ascii_case(&target.kind))
@@ -104,7 +104,7 @@ impl Owners {
     /// Deployment often owns unlike ones too.
     pub fn workload_of(&self, pod: &PodSummary) -> Option<WorkloadKey> {
         let key = |kind: &str, name: &str, history| WorkloadKey {
-            owner: format!("{}/{kind}/{name}", pod.namespace),
+            owner: shared(&format!("{}/{kind}/{name}", pod.namespace)),
             kind: history,
         };
         let mut chain = self.chain(pod);
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     fn owner(kind: &str, name: &str) -> Owner {
-        Owner { kind: kind.to_owned(), name: name.to_owned() }
+        Owner { kind: kind.into(), name: name.into() }
     }
 
     fn pod(name: &str, api_version: &str, kind: &str, owner: &str) -> PodSummary {
@@ -155,7 +155,7 @@ mod tests {
             (pod("logs-a", "apps/v1", "DaemonSet", "logs"), None),
             (pod("etcd-n1", "v1", "Node", "n1"), None),
         ] {
-            let expected = workload.map(|(owner, kind)| WorkloadKey { owner: owner.to_owned(), kind });
+            let expected = workload.map(|(owner, kind)| WorkloadKey { owner: owner.into(), kind });
             assert_eq!(shop().workload_of(&pod), expected);
         }
     }

@@ -34,7 +34,7 @@ impl State {
     /// Tells the engine how a pod may be treated, which also depends on the objects around it.
     pub fn update_conduct(&mut self, uid: &str) {
         let Some((pod, id)) = self.pods.get(uid).zip(self.engine.pod_id(uid)) else { return };
-        let class = pod.sized_by.as_ref().and_then(|class| self.classes.get(class));
+        let class = pod.sized_by.as_ref().and_then(|class| self.classes.get(class.as_str()));
         let has_tenant = || self.tenants.enforcing(&pod.namespace).is_some();
         let is_enforced = class.map_or_else(has_tenant, |class| class.object.spec.mode == Mode::Enforce);
         let sizes = pod.sizes.as_ref().filter(|_| is_enforced && !self.has_autoscaler(pod));

@@ -11,6 +11,7 @@ use kube::core::{Selector, SelectorExt};
 use super::state::named_in;
 use crate::api::target::{ScalingTarget, Workload};
 use crate::api::{FIELD_MANAGER, Owner, RAISED_ANNOTATION, Replica};
+use crate::units::PodName;
 
 /// An object's namespace and name.
 pub type Name = (String, String);
@@ -63,13 +64,13 @@ pub struct Scaled {
     pub targets: BTreeMap<Name, Arc<ScalingTarget>>,
     /// The HPAs.
     pub hpas: BTreeMap<Name, Hpa>,
-    pub(super) replicas: BTreeMap<Name, Replica>,
+    pub(super) replicas: BTreeMap<PodName, Box<Replica>>,
     /// By namespace and `KIND NAME`, for the built-in workloads.
     pub(super) writers: BTreeMap<Name, String>,
 }
 
 impl Scaled {
-    pub(super) fn set_replica(&mut self, name: Name, replica: Option<Replica>) {
+    pub(super) fn set_replica(&mut self, name: PodName, replica: Option<Replica>) {
         let Some(mut replica) = replica else { return drop(self.replicas.remove(&name)) };
         if let Some(earlier) = self.replicas.get(&name) {
             replica.usage = earlier.usage;
@@ -83,7 +84,7 @@ impl Scaled {
         if let Some((_, sibling)) = neighbours.find(|(_, other)| other.labels == replica.labels) {
             replica.labels = sibling.labels.clone();
         }
-        self.replicas.insert(name, replica);
+        self.replicas.insert(name, replica.into());
     }
 
     /// The pods that a selector picks in a namespace.
@@ -93,7 +94,7 @@ impl Scaled {
             judged.take_if(|(labels, _)| *labels != Arc::as_ptr(&replica.labels));
             judged.get_or_insert_with(|| (Arc::as_ptr(&replica.labels), selector.matches(&replica.labels))).1
         };
-        named_in(&self.replicas, namespace).filter(is_picked).cloned().collect()
+        named_in(&self.replicas, namespace).map(Box::as_ref).filter(is_picked).cloned().collect()
     }
 
     /// The HPAs of a workload.

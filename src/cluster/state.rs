@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{LimitRangeItem, Node};
 use rustc_hash::{FxHashMap, FxHashSet};
+use slotmap::SecondaryMap;
 
 use super::jobs::Jobs;
 use super::owners::Owners;
@@ -12,11 +13,11 @@ use super::scaled::Scaled;
 use super::tenants::Tenants;
 use crate::api::report::KubeletFault;
 use crate::api::{BurstablePodClass, CLASS_LABEL, ClassRules, Door, FieldError, NO_CLASS, PodSummary, cpu_in, images};
-use crate::engine::{Engine, NodeSize, PodFacts, PodId};
+use crate::engine::{Engine, NodeId, NodeSize, PodFacts, PodId};
 use crate::policy::packing::containers::{LimitRanges, Quota};
 use crate::policy::packing::traffic::Traffic;
 use crate::policy::packing::watchdog::Watchdog;
-use crate::units::Millicores;
+use crate::units::{ArcStr, Millicores, PodName, shared};
 
 const STANDBY_SILENCE: Duration = Duration::from_secs(5);
 /// Jobs with deadlines stand for each other while they are new, as a class's pods do. No class can have this name.
@@ -38,7 +39,7 @@ pub struct State {
     /// The classes, by name.
     pub classes: BTreeMap<String, ClassEntry>,
     /// The pods that have not finished, by UID.
-    pub pods: FxHashMap<String, PodSummary>,
+    pub pods: FxHashMap<ArcStr, Box<PodSummary>>,
     /// What scaling needs.
     pub scaled: Scaled,
     /// The jobs with deadlines.
@@ -46,9 +47,11 @@ pub struct State {
     /// The tenants.
     pub tenants: Tenants,
     /// The UIDs of the pods on each node that has any.
-    pub residents: FxHashMap<String, FxHashSet<String>>,
+    pub residents: FxHashMap<ArcStr, FxHashSet<ArcStr>>,
     /// What each node asks of its pods.
     pub doors: FxHashMap<String, Door>,
+    /// Its [kind](Door::kind) for a pod without preferences.
+    pub node_kinds: SecondaryMap<NodeId, u64>,
     /// The pods that other schedulers may be about to bind.
     pub traffic: Traffic,
     /// Counts the changes to classes, tenants, LimitRanges and autoscalers, after which any pod may need another size.
@@ -71,11 +74,11 @@ pub struct State {
     /// Each node's kubelet, as `host:port`.
     pub(super) kubelets: FxHashMap<String, String>,
     /// The pods whose usage is learned from, by namespace and name, as kubelets report them.
-    pub(super) pods_by_name: FxHashMap<(String, String), PodId>,
+    pub(super) pods_by_name: FxHashMap<PodName, PodId>,
     /// The requests that pods are being grown to, by UID. They count before the watch shows them.
     pub(super) claims: FxHashMap<String, Millicores>,
     /// The UIDs of pods that were reported before their owners.
-    awaiting_owners: FxHashSet<String>,
+    awaiting_owners: FxHashSet<ArcStr>,
     /// How many watches have yet to finish their first list; `None` before they start.
     pub(super) unlisted: Option<usize>,
 }
@@ -91,6 +94,7 @@ impl State {
             jobs: Jobs::default(),
             residents: FxHashMap::default(),
             doors: FxHashMap::default(),
+            node_kinds: SecondaryMap::new(),
             traffic: Traffic::default(),
             revision: 0,
             claims: FxHashMap::default(),
@@ -125,8 +129,8 @@ impl State {
 
     /// The class that a pod's label names, or else its namespace's.
     pub fn class_named_for<'a>(&'a self, pod: &'a PodSummary) -> Option<&'a str> {
-        let of_namespace = || self.namespace_labels.get(&pod.namespace)?.get(CLASS_LABEL);
-        pod.class_label.as_ref().or_else(of_namespace).map(String::as_str).filter(|name| !["", NO_CLASS].contains(name))
+        let of_namespace = || self.namespace_labels.get(pod.namespace.as_str())?.get(CLASS_LABEL).map(String::as_str);
+        pod.class_label.as_deref().or_else(of_namespace).filter(|name| !["", NO_CLASS].contains(name))
     }
 
     /// A pod as the engine knows it.
@@ -139,7 +143,7 @@ impl State {
         };
         let facts = PodFacts {
             workload: self.owners.workload_of(pod),
-            class: if pod.is_sized { pod.sized_by.clone() } else { self.class_named_for(pod).map(str::to_owned) },
+            class: if pod.is_sized { pod.sized_by.clone() } else { self.class_named_for(pod).map(shared) },
             managed: pod.routed,
             baseline: pod.baseline,
             request,
@@ -149,15 +153,13 @@ impl State {
         // A job keeps its whole request, so it is promised no risk. What it borrows beyond that adds none.
         match &pod.job {
             Some(_) if pod.is_paced() && pod.sizes.is_some() => PodFacts {
-                class: Some(JOBS_CLASS.to_owned()),
+                class: Some(shared(JOBS_CLASS)),
                 managed: false,
                 baseline: request,
                 limit: Some(request),
                 ..facts
             },
-            Some(_) if pod.sized_by.is_none() => {
-                PodFacts { class: Some(JOBS_CLASS.to_owned()), managed: false, ..facts }
-            }
+            Some(_) if pod.sized_by.is_none() => PodFacts { class: Some(shared(JOBS_CLASS)), managed: false, ..facts },
             _ => facts,
         }
     }
@@ -172,7 +174,7 @@ impl State {
             // A pod can outlive its owners, and then still belongs to the same workload.
             facts.workload.clone_from(&earlier.workload);
         } else {
-            self.awaiting_owners.insert(uid.to_owned());
+            self.awaiting_owners.insert(shared(uid));
         }
         let id = self.engine.set_pod(uid, facts, pod.node.as_deref());
         // A pod that waits in an init container, or crashes, would teach that its workload is idle.
@@ -183,9 +185,9 @@ impl State {
             self.pods_by_name.insert(name, id)
         };
         if let Some(node) = &pod.node {
-            self.residents.entry(node.clone()).or_default().insert(uid.to_owned());
+            self.residents.entry(node.clone()).or_default().insert(shared(uid));
         }
-        self.pods.insert(uid.to_owned(), pod);
+        self.pods.insert(shared(uid), pod.into());
         self.update_conduct(uid);
         self.seat(uid);
         id
@@ -250,6 +252,7 @@ impl State {
             Some(capacity) => {
                 let allocatable = cpu_in(&status.allocatable).unwrap_or(capacity).min(capacity);
                 let node = self.engine.set_node(name, NodeSize { capacity, allocatable });
+                self.node_kinds.extend(self.doors.get(name).map(|door| (node, door.kind(&[]))));
                 self.engine.launches.set_node(node, &platform, &listed, self.engine.now());
             }
             None => self.engine.remove_node(name),
@@ -264,6 +267,18 @@ impl State {
             Some(host) => self.kubelets.insert(name.to_owned(), format!("{host}:{port}")),
             None => self.kubelets.remove(name),
         };
+    }
+
+    /// A node's pods.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &PodSummary> {
+        self.residents.get(node).into_iter().flatten().filter_map(|uid| Some(&**self.pods.get(uid)?))
+    }
+
+    /// Whether a node has this many thousandths of a byte that no pod requests.
+    pub fn has_memory_for(&self, node: &str, memory: u128) -> bool {
+        self.doors
+            .get(node)
+            .is_some_and(|door| self.pods_on(node).map(|pod| pod.memory).sum::<u128>() + memory <= door.memory)
     }
 
     /// What a namespace's LimitRanges allow.
@@ -287,10 +302,10 @@ impl State {
     }
 }
 
-pub(super) fn named_in<'a, T>(
-    objects: &'a BTreeMap<(String, String), T>,
+pub(super) fn named_in<'a, N: Ord + Default + AsRef<str> + From<&'a str>, T>(
+    objects: &'a BTreeMap<(N, N), T>,
     namespace: &'a str,
 ) -> impl Iterator<Item = &'a T> {
-    let onwards = objects.range((namespace.to_owned(), String::new())..);
-    onwards.take_while(move |((own, _), _)| own == namespace).map(|(_, object)| object)
+    let onwards = objects.range((namespace.into(), N::default())..);
+    onwards.take_while(move |((own, _), _)| own.as_ref() == namespace).map(|(_, object)| object)
 }

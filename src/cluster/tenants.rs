@@ -60,7 +60,7 @@ pub struct Tenants {
     /// By name.
     pub all: BTreeMap<String, Tenant>,
     /// Nodes on which a pod has a new grant.
-    pub touched_nodes: FxHashSet<String>,
+    pub touched_nodes: FxHashSet<crate::units::ArcStr>,
     /// For each selected namespace, the tenant that it belongs to and then any others that select it.
     claimants: FxHashMap<String, Vec<String>>,
     /// The namespaces that belong to no tenant.
@@ -158,7 +158,7 @@ impl State {
         if moved.is_empty() {
             return;
         }
-        let pods = self.pods.iter().filter(|(_, pod)| moved.contains(&pod.namespace));
+        let pods = self.pods.iter().filter(|(_, pod)| moved.contains(pod.namespace.as_str()));
         for uid in pods.map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
             self.tenants.all.values_mut().for_each(|tenant| tenant.pool.remove_member(&uid));
             self.seat(&uid);

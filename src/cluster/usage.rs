@@ -12,10 +12,13 @@ use super::Cluster;
 use super::appetites::AppetiteReader;
 use crate::api::report::KubeletFault;
 use crate::sources::kubelet::{Counters, FetchError, Kubelets, Page, Usage};
+use crate::telemetry::Task;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// A rate needs two samples, and until then a node is packed by baselines. So a new reader asks this often.
 const FIRST_INTERVAL: Duration = Duration::from_secs(2);
+/// In a large cluster it asks less often, because each call begins with a handshake.
+const FIRST_INTERVAL_PER_NODE: Duration = Duration::from_millis(2);
 /// A kubelet renews its samples every 10 s, or up to twice that.
 const FIRST_READINGS: usize = 12;
 const CLOSE_INTERVAL: Duration = Duration::from_secs(3);
@@ -28,6 +31,7 @@ pub async fn run(cluster: Arc<Cluster>, kubelets: Kubelets, interval: Duration) 
     loop {
         {
             let state = &mut *cluster.state();
+            kubelets.expect(state.kubelets.len());
             state.kubelet_faults.retain(|node, _| readers.contains_key(node));
             let outdated = readers.extract_if(|node, (address, _)| state.kubelets.get(node) != Some(address));
             outdated.for_each(|(_, (_, reader))| reader.abort());
@@ -46,7 +50,8 @@ pub async fn run(cluster: Arc<Cluster>, kubelets: Kubelets, interval: Duration) 
 async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: String, interval: Duration) {
     // Spreads the nodes over an interval.
     let offset = |interval: Duration| interval * (FxBuildHasher.hash_one(&node) % 1000) as u32 / 1000;
-    let (mut counters, early) = (Counters::default(), interval.min(FIRST_INTERVAL));
+    let early = FIRST_INTERVAL.max(FIRST_INTERVAL_PER_NODE * cluster.state().kubelets.len() as u32).min(interval);
+    let mut counters = Counters::default();
     tokio::time::sleep(offset(early)).await;
     for _ in 0..FIRST_READINGS {
         if read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.is_some() {
@@ -88,7 +93,8 @@ async fn read_once(
     let page = kubelets.fetch(address, Page::Resource, TIMEOUT).await.map_err(anyhow::Error::from);
     let (page, usage) = match page {
         Ok(page) => {
-            let usage = counters.read(&page).map_err(anyhow::Error::from);
+            let _timer = cluster.metrics.time(Task::KubeletPage);
+            let usage = counters.read(&page, cluster.clock.now()).map_err(anyhow::Error::from);
             (page, usage)
         }
         Err(error) => (String::new(), Err(error)),

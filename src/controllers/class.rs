@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 
 use super::conditions::{self, Finding};
 use crate::api::{BurstablePodClass, ClassStatus, Mode, PodSummary, Routing};
 use crate::cluster::admission::{Hold, Verdict, decide_by_class};
 use crate::cluster::{ClassEntry, Cluster, State};
+use crate::telemetry::Task;
 use crate::units::{Millicores, Timestamp};
 
 /// Writes each class's status when it changes, looking again after `interval` or a change to any class.
@@ -19,17 +19,15 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
     cluster.synced().await;
     let api: Api<BurstablePodClass> = Api::all(cluster.client.clone());
     loop {
+        let timer = cluster.metrics.time(Task::Classes);
         let totals = totals_by_class(&cluster.state(), cluster.routing);
         let outdated = outdated_statuses(&cluster.state(), &totals, cluster.routing, cluster.clock.now());
+        drop(timer);
         cluster.metrics.autoscaled_pods.set(totals.values().map(|it| it.autoscaled).sum());
         for (class, status) in outdated {
-            let patch = Patch::Merge(serde_json::json!({ "status": status }));
-            match api.patch_status(&class.name_any(), &PatchParams::default(), &patch).await {
-                Ok(_) => {
-                    let about = class.object_ref(&());
-                    conditions::announce(&cluster.announcer, &about, conditions_of(&class), &status.conditions);
-                }
-                Err(error) => tracing::warn!(class = class.name_any(), %error, "cannot write the status"),
+            let (about, change) = (class.object_ref(&()), [conditions_of(&class), &status.conditions]);
+            if let Err(error) = conditions::write(&cluster, &api, &about, &status, change).await {
+                tracing::warn!(class = class.name_any(), "cannot write the status: {error:#}");
             }
         }
         // Writing a status is itself a change to a class, so a pause keeps a busy cluster from spinning this loop.

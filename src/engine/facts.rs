@@ -2,7 +2,7 @@
 
 use crate::policy::credits::Bucket;
 use crate::policy::packing::Alignment;
-use crate::units::{Millicores, Risk, Timestamp};
+use crate::units::{ArcStr, Millicores, Risk, Timestamp};
 
 /// A node's CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl WorkloadKind {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct WorkloadKey {
     /// The owner that lasts across rollouts, such as `shop/Deployment/web`.
-    pub owner: String,
+    pub owner: ArcStr,
     /// How its history is kept.
     pub kind: WorkloadKind,
 }
@@ -79,7 +79,7 @@ impl WorkloadKey {
             Some("Pod") => WorkloadKind::BarePod,
             _ => WorkloadKind::Service,
         };
-        Self { owner: owner.to_owned(), kind }
+        Self { owner: owner.into(), kind }
     }
 
     /// Whether its history is kept by age.
@@ -88,7 +88,7 @@ impl WorkloadKey {
     }
 
     pub(super) fn system(node: &str) -> Self {
-        Self { owner: node.to_owned(), kind: WorkloadKind::System }
+        Self { owner: node.into(), kind: WorkloadKind::System }
     }
 }
 
@@ -98,7 +98,7 @@ pub struct PodFacts {
     /// Its workload; `None` if it is part of its node's system load.
     pub workload: Option<WorkloadKey>,
     /// The class that it belongs to.
-    pub class: Option<String>,
+    pub class: Option<ArcStr>,
     /// Whether Plimsoll packs it. Only then does its class's risk bind its node, and does its request follow its usage.
     pub managed: bool,
     /// Its class's baseline, or the request that its author wrote.

@@ -100,7 +100,7 @@ impl Engine {
         for (pod, workload, usage) in measured {
             let history = &self.workloads[workload].history;
             if history.alignment() == Alignment::Clock {
-                self.pods[pod].scale.add(usage, history.series()[scale.index_of(slot)], scale);
+                self.pods[pod].scale.add(usage, history.at(scale.index_of(slot)), scale);
             }
             if hour_passed {
                 self.check_expectation(pod, workload, slot);
@@ -138,7 +138,7 @@ impl Engine {
             let usage = (lasts && node.view.as_ref().is_some_and(|view| view.outlook.is_fresh())).then(|| {
                 let system = &self.workloads[node.system].history;
                 let mut demands = node.pods.iter().filter_map(|pod| self.demand_of_resident(&self.pods[*pod]));
-                demands.try_fold(system.is_settled().then(|| system.series()[index])?, |sum, pod| {
+                demands.try_fold(system.is_settled().then(|| system.at(index))?, |sum, pod| {
                     pod.history.is_settled().then(|| sum + pod.at(index))
                 })
             });
@@ -148,6 +148,8 @@ impl Engine {
                 _ => node.forget_view(),
             }
             if let Some((total, size)) = node.open.close().zip(node.size) {
+                // Doubling would leave almost half of it unused.
+                node.last_day.reserve_exact((scale.day() + 1).saturating_sub(node.last_day.len()));
                 node.last_day.push_back((slot, total));
                 self.slot_counts.observed += 1;
                 self.slot_counts.overloaded += u64::from(total >= SATURATED * size.capacity.usage());

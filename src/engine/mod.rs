@@ -39,7 +39,7 @@ pub use tending::{Accounts, CreditReport};
 
 use crate::policy::packing::{Alignment, History, Model, Surprises, Weights};
 use crate::stats::Shape;
-use crate::units::{Millicores, Timescale, Timestamp};
+use crate::units::{ArcStr, Millicores, Timescale, Timestamp, shared};
 
 /// What the engine is told once.
 #[derive(Debug, Clone, Copy)]
@@ -74,14 +74,14 @@ pub struct Engine {
     nodes: SlotMap<NodeId, Node>,
     node_ids: FxHashMap<String, NodeId>,
     pods: SlotMap<PodId, Pod>,
-    pod_ids: FxHashMap<String, PodId>,
+    pod_ids: FxHashMap<ArcStr, PodId>,
     workloads: SlotMap<WorkloadId, Workload>,
     workload_ids: FxHashMap<WorkloadKey, WorkloadId>,
     classes: FxHashMap<String, ClassTerms>,
     /// Pods that hold room on a node but are not known to be bound, with the time at which they lose it.
     reservations: FxHashMap<PodId, Timestamp>,
     /// Scale factors from a checkpoint, waiting for their pods to be reported.
-    recalled_scales: FxHashMap<String, ReplicaScale>,
+    recalled_scales: FxHashMap<ArcStr, ReplicaScale>,
     surprises: Surprises,
     weights: Weights,
     class_shapes: FxHashMap<PoolKey, Arc<Shape>>,
@@ -166,7 +166,7 @@ impl Engine {
             None => {
                 let scale = self.recalled_scales.remove(uid).unwrap_or_default();
                 let id = self.pods.insert(Pod::new(facts, workload, scale));
-                self.pod_ids.insert(uid.to_owned(), id);
+                self.pod_ids.insert(shared(uid), id);
                 id
             }
         };

@@ -64,7 +64,7 @@ impl Engine {
 
     /// Takes each history that has more samples than its own. Returns how many that was.
     pub fn learn(&mut self, past: Past) -> usize {
-        let bare = |key: &WorkloadKey| WorkloadKey { owner: without_group(&key.owner).into_owned(), kind: key.kind };
+        let bare = |key: &WorkloadKey| WorkloadKey { owner: without_group(&key.owner).into(), kind: key.kind };
         let known: FxHashMap<_, _> = self.workload_ids.iter().map(|(key, id)| (bare(key), *id)).collect();
         let mut taken = 0;
         for (key, history) in past.histories {

@@ -1,9 +1,13 @@
 //! Whether a node can take a pod, which node suits it best, and the room reserved until it is bound.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::launch::{self, Needs};
 use super::views::View;
 use super::{Engine, NodeId, PodFacts, PodId};
-use crate::policy::packing::{Newcomer, Period, Preference, SATURATED};
+use crate::policy::packing::{Newcomer, Period, Preference, SATURATED, shortlist};
 use crate::units::{Millicores, Risk};
 
 /// Why a node cannot take a pod.
@@ -82,6 +86,11 @@ struct Applicant {
 }
 
 impl View {
+    /// By how much it lacks the room for a pod to grow to a limit.
+    fn shortfall(&self, limit: Option<Millicores>) -> f32 {
+        limit.map_or(0.0, |limit| limit.usage() - (SATURATED * self.size.capacity.usage() - self.outlook.busy_level()))
+    }
+
     pub(super) fn risk(&self, pod: Option<&Newcomer>, last_day: &Period) -> f32 {
         self.server.as_ref().map_or_else(|| self.outlook.risk(pod, last_day), |server| server.risk(pod))
     }
@@ -150,6 +159,46 @@ impl Engine {
         nodes.iter().map(|node| applicant.assess(self.view(*node))).collect()
     }
 
+    /// The positions of the best nodes that can take a pod, with some of each kind that the scheduler tells apart.
+    pub fn shortlist(&mut self, pod: &PodFacts, needs: &Needs, aim: Aim, nodes: &[(NodeId, u64)]) -> Vec<usize> {
+        // Working nodes cannot be compared without judging them, so they take turns.
+        let turn = (self.now.0, self.pods.len());
+        let lot = |node: &NodeId| (FxBuildHasher.hash_one((turn, node)) >> 48) as u16;
+        let ranks: Vec<u64> = match aim {
+            Aim::Launching => {
+                let scores = self.prioritize(pod, needs, aim, &Vec::from_iter(nodes.iter().map(|(node, _)| *node)));
+                nodes
+                    .iter()
+                    .zip(scores)
+                    .map(|((node, _), score)| u64::from(!score) << 16 | u64::from(lot(node)))
+                    .collect()
+            }
+            Aim::Packing { may_grow_to } => {
+                let standing = |(node, _): &(NodeId, u64)| match self.view(*node).filter(|view| view.occupied) {
+                    Some(view) => view.outlook.standing(|| lot(node).into()).short_of(view.shortfall(may_grow_to)),
+                    None => Preference::Empty { risk: 0.0 },
+                };
+                nodes.iter().map(standing).map(Preference::rank).collect()
+            }
+        };
+        let (mut order, siblings) = (Vec::from_iter(0..nodes.len()), self.launches.pods_of(pod.owner()));
+        // Ranks take 34 bits, and the node's handle settles a tie.
+        order.sort_by_cached_key(|at| ranks[*at] << 30 | slotmap::Key::data(&nodes[*at].0).as_ffi() & 0x3fff_ffff);
+        // The scheduler spreads replicas over nodes unasked.
+        let kind = |(node, kind): (NodeId, u64)| kind ^ u64::from(*siblings.and_then(|it| it.get(&node)).unwrap_or(&0));
+        let (ranked, applicant) =
+            (Vec::from_iter(order.into_iter().map(|at| (at, kind(nodes[at])))), self.applicant(pod));
+        shortlist::pick(ranked.into_iter(), |at| applicant.assess(self.view(nodes[at].0)).refusal.is_none())
+    }
+
+    /// Whether any node has room for a pod's request and would take it.
+    pub fn fits_anywhere(&mut self, pod: &PodFacts) -> bool {
+        let applicant = self.applicant(pod);
+        Vec::from_iter(self.nodes.keys()).into_iter().any(|node| {
+            applicant.assess(self.view(node).filter(|view| view.unrequested >= pod.request)).refusal.is_none()
+        })
+    }
+
     /// Scores each node that has passed the filter, by risk, launch time and tenancy.
     pub fn prioritize(&mut self, pod: &PodFacts, needs: &Needs, aim: Aim, nodes: &[NodeId]) -> Vec<u8> {
         let packing = match aim {
@@ -163,8 +212,7 @@ impl Engine {
         let applicant = self.applicant(pod);
         let preference = |node: &NodeId| {
             let view = self.view(*node);
-            let room = |view: &View| SATURATED * view.size.capacity.usage() - view.outlook.busy_level();
-            applicant.preference(view).short_of(may_grow_to.map_or(0.0, |limit| limit.usage() - view.map_or(0.0, room)))
+            applicant.preference(view).short_of(view.map_or(0.0, |view| view.shortfall(may_grow_to)))
         };
         nodes.iter().map(preference).collect()
     }

@@ -4,13 +4,17 @@
 //! the earlier ones.
 
 use serde::{Deserialize, Serialize};
+use slotmap::Key;
 
 use super::state::{Node, ReplicaScale, Workload};
 use super::{Engine, WorkloadKey, WorkloadKind};
 use crate::policy::packing::{Evidence, Expectation, History, PodSize, Remembered, Surprises};
-use crate::units::{Timescale, Timestamp};
+use crate::units::{Timescale, Timestamp, shared};
 
-/// Histories, scale factors and the evidence behind the margin.
+/// A part of this many histories takes a few milliseconds and mebibytes.
+const WORKLOADS_PER_PART: usize = 256;
+
+/// Histories, scale factors and the evidence behind the margin: all of them, or a part.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     slot_millis: std::num::NonZeroU64,
@@ -60,9 +64,9 @@ impl SavedWorkload {
     fn new(workload: &Workload, scale: Timescale) -> Self {
         let Remembered { latest, slots_seen, samples, records } = workload.history.remember();
         Self {
-            owner: workload.key.owner.clone(),
+            owner: workload.key.owner.to_string(),
             kind: workload.key.kind,
-            class: workload.class.clone(),
+            class: workload.class.as_deref().map(str::to_owned),
             baseline: workload.size.baseline,
             limit: workload.size.limit,
             latest_millis: latest.0,
@@ -86,41 +90,43 @@ impl SavedWorkload {
 }
 
 impl Engine {
-    /// Copies out what has been learned.
-    pub fn snapshot(&self) -> Snapshot {
+    /// How many parts a checkpoint should have. Copying everything at once would double the operator's memory.
+    pub fn snapshot_parts(&self) -> u32 {
+        self.workloads.len().div_ceil(WORKLOADS_PER_PART).max(1) as u32
+    }
+
+    /// Copies out one of some parts of what has been learned. Nothing changes its part while it exists.
+    pub fn snapshot(&self, part: u32, parts: u32) -> Snapshot {
+        let is_within = |key: slotmap::KeyData| key.as_ffi() as u32 % parts == part;
         let Surprises { shown, unshown, workload_days } = self.surprises;
-        let scales = self.pod_ids.iter().map(|(uid, pod)| (uid, self.pods[*pod].scale));
-        let differing = scales.filter(|(_, scale)| scale.own != scale.mean);
+        let pods = self.pod_ids.iter().filter(|(_, pod)| is_within(pod.data()));
+        let differing = pods.map(|(uid, pod)| (uid, self.pods[*pod].scale)).filter(|(_, it)| it.own != it.mean);
+        let nodes = self.nodes.iter().filter(|(id, _)| is_within(id.data()));
+        let workloads = self.workloads.iter().filter(|(id, _)| is_within(id.data()));
         let timed = |(slot, usage): &(u64, f32)| (self.settings.scale.start_of(*slot).0, usage.round() as u32);
         Snapshot {
-            nodes: self
-                .nodes
-                .values()
-                .map(|node| (node.name.clone(), node.last_day.iter().map(timed).collect()))
-                .collect(),
+            nodes: nodes.map(|(_, node)| (node.name.clone(), node.last_day.iter().map(timed).collect())).collect(),
             slot_millis: self.settings.scale.start_of(1).0.try_into().unwrap_or(std::num::NonZeroU64::MIN),
-            workloads: self
-                .workloads
-                .values()
-                .map(|workload| SavedWorkload::new(workload, self.settings.scale))
-                .collect(),
-            scales: differing.map(|(uid, scale)| (uid.clone(), scale.own, scale.mean)).collect(),
+            workloads: workloads.map(|(_, workload)| SavedWorkload::new(workload, self.settings.scale)).collect(),
+            scales: differing.map(|(uid, scale)| (uid.to_string(), scale.own, scale.mean)).collect(),
             surprises: [shown.excess, shown.headroom, unshown.excess, unshown.headroom, workload_days],
         }
     }
 
     /// Takes over what another engine learned, whatever that one's slot and window were. Nodes and pods stay.
+    ///
+    /// Call [`Engine::settle`] after the last part.
     pub fn recall(&mut self, snapshot: Snapshot) {
         let (settings, now) = (self.settings, self.now);
         for saved in snapshot.workloads {
             let (alignment, slot_millis) = (saved.kind.alignment(), snapshot.slot_millis.get());
             let history = History::recall(settings.scale, alignment, &saved.remembered(now), slot_millis);
-            let id = self.workload_entry(&WorkloadKey { owner: saved.owner, kind: saved.kind });
+            let id = self.workload_entry(&WorkloadKey { owner: shared(&saved.owner), kind: saved.kind });
             let workload = &mut self.workloads[id];
             workload.expected = saved.expected.map(|(since, [peak, record, unshown, drift])| {
                 (settings.scale.slot_at(Timestamp(since).min(now)), Expectation { peak, record, unshown, drift })
             });
-            (workload.present_in, workload.class) = (history.latest(), saved.class);
+            (workload.present_in, workload.class) = (history.latest(), saved.class.as_deref().map(shared));
             (workload.history, workload.size) = (history, PodSize { baseline: saved.baseline, limit: saved.limit });
         }
         for (name, last_day) in snapshot.nodes {
@@ -129,13 +135,18 @@ impl Engine {
             self.nodes[node].last_day =
                 last_day.into_iter().map(|(start, usage)| (slot_of(start), usage as f32)).collect();
         }
-        let scales = snapshot.scales.into_iter().map(|(uid, own, mean)| (uid, ReplicaScale { own, mean }));
-        self.recalled_scales = scales.collect();
-        for (uid, pod) in &self.pod_ids {
-            self.pods[*pod].scale = self.recalled_scales.remove(uid).unwrap_or_default();
+        for (uid, own, mean) in snapshot.scales {
+            match self.pod_id(&uid) {
+                Some(pod) => self.pods[pod].scale = ReplicaScale { own, mean },
+                None => drop(self.recalled_scales.insert(shared(&uid), ReplicaScale { own, mean })),
+            }
         }
         let evidence = |at: usize| Evidence { excess: snapshot.surprises[at], headroom: snapshot.surprises[at + 1] };
         self.surprises = Surprises { shown: evidence(0), unshown: evidence(2), workload_days: snapshot.surprises[4] };
+    }
+
+    /// Works out what follows from all that has been recalled.
+    pub fn settle(&mut self) {
         self.weights = self.surprises.weights();
         self.pool_classes();
         self.find_fleet_busy_slots();

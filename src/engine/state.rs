@@ -7,7 +7,7 @@ use super::views::{Sums, View};
 use super::{Conduct, NodeSize, PodFacts, WorkloadKey};
 use crate::policy::credits::Account;
 use crate::policy::packing::{Alignment, Expectation, Family, History, PodSize, SATURATED};
-use crate::units::{Millicores, Timescale, Timestamp};
+use crate::units::{ArcStr, Millicores, Timescale, Timestamp};
 
 slotmap::new_key_type! {
     /// A handle to a node, which finds nothing once the node is gone.
@@ -208,7 +208,7 @@ pub(super) struct Workload {
     /// The last slot in which it had a pod.
     pub present_in: u64,
     /// The class and size of a recent pod.
-    pub class: Option<String>,
+    pub class: Option<ArcStr>,
     pub size: PodSize,
     /// What was expected in some slot, to be compared with the day that follows it.
     pub expected: Option<(u64, Expectation)>,
@@ -234,7 +234,7 @@ impl Workload {
 /// Audible of its size.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct PoolKey {
-    pub class: Option<String>,
+    pub class: Option<ArcStr>,
     pub limited: bool,
     pub size: Option<(u32, Option<u32>)>,
 }

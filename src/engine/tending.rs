@@ -215,7 +215,7 @@ impl Engine {
 
     /// Every pod's credit, for a checkpoint.
     pub fn accounts(&self) -> Accounts {
-        self.pod_ids.iter().filter_map(|(uid, pod)| Some((uid.clone(), self.pods[*pod].account?))).collect()
+        self.pod_ids.iter().filter_map(|(uid, pod)| Some((uid.to_string(), self.pods[*pod].account?))).collect()
     }
 
     /// Takes over the credit of the pods that are known. The next readings make up for the time since.
@@ -230,9 +230,10 @@ impl Engine {
     pub fn credit_reports(&self) -> BTreeMap<String, CreditReport> {
         let mut reports = BTreeMap::new();
         for (pod, account) in self.pods.values().filter_map(|pod| Some((pod, pod.account?))) {
-            let Some((terms, class)) = self.credit_terms(pod).zip(pod.facts.class.clone()) else { continue };
+            let Some((terms, class)) = self.credit_terms(pod).zip(pod.facts.class.as_ref()) else { continue };
             let balance = account.balance(terms, self.now);
-            let report = reports.entry(class).or_insert(CreditReport { least: balance, ..CreditReport::default() });
+            let report =
+                reports.entry(class.to_string()).or_insert(CreditReport { least: balance, ..CreditReport::default() });
             (report.total, report.least) = (report.total + balance, report.least.min(balance));
             report.exhausted += usize::from(account.is_exhausted());
         }

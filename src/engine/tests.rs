@@ -23,7 +23,7 @@ fn size(cores: u32) -> NodeSize {
 
 fn pod(workload: &str, limit: u32) -> PodFacts {
     PodFacts {
-        workload: Some(WorkloadKey { owner: workload.to_owned(), kind: WorkloadKind::Service }),
+        workload: Some(WorkloadKey { owner: workload.into(), kind: WorkloadKind::Service }),
         class: None,
         managed: true,
         baseline: Millicores(limit),
@@ -169,7 +169,7 @@ fn a_node_keeps_the_strictest_risk_among_its_pods() {
     let mut bench = Bench::new(Model::Aligned);
     let terms = |risk: &str| Some(ClassTerms { risk: risk.parse().unwrap(), ..ClassTerms::default() });
     bench.engine.set_class("relaxed", terms("20%"));
-    let relaxed = |workload, limit| PodFacts { class: Some("relaxed".to_owned()), ..pod(workload, limit) };
+    let relaxed = |workload, limit| PodFacts { class: Some("relaxed".into()), ..pod(workload, limit) };
     bench.engine.set_pod("spiky", relaxed("spiky", 7000), Some("node"));
     bench.place("web", 1000, "elsewhere");
     bench.run(8 * DAY, &[("spiky", &|slot| if slot % 24 == 0 { 7000.0 } else { 100.0 }), ("web", &|_| 900.0)]);
@@ -178,7 +178,7 @@ fn a_node_keeps_the_strictest_risk_among_its_pods() {
     assert_eq!(bench.refusal(&pod("web", 1000)), Some(Refusal::OverBudget));
     bench.engine.set_class("relaxed", terms("1%"));
     bench.engine.set_class("lax", terms("20%"));
-    let lax = PodFacts { class: Some("lax".to_owned()), ..pod("web", 1000) };
+    let lax = PodFacts { class: Some("lax".into()), ..pod("web", 1000) };
     assert_eq!(bench.engine.filter(&lax, &[bench.node])[0].budget, Risk::DEFAULT);
 }
 
@@ -222,7 +222,7 @@ fn a_heavy_replica_counts_for_more_than_its_workload_s_mean() {
 #[test]
 fn a_job_s_history_starts_when_its_pod_does() {
     let mut bench = Bench::new(Model::Aligned);
-    let workload = Some(WorkloadKey { owner: "etl".to_owned(), kind: WorkloadKind::RecurringJob });
+    let workload = Some(WorkloadKey { owner: "etl".into(), kind: WorkloadKind::RecurringJob });
     let run = |slot| PodFacts { workload: workload.clone(), started: Some(SCALE.start_of(slot)), ..pod("", 4000) };
     bench.engine.set_pod("first", run(0), Some("node"));
     bench.run(30, &[("first", &|age| if age < 2 { 4000.0 } else { 10.0 })]);
@@ -268,12 +268,17 @@ fn a_restored_engine_decides_as_the_first_did() {
     for model in [Model::Aligned, Model::Audible] {
         let mut first = Bench::with_three_services(model);
         let mut engine = Engine::new(settings(model), SCALE.start_of(first.slot));
-        engine.recall(first.engine.snapshot());
+        (0..3).for_each(|part| engine.recall(first.engine.snapshot(part, 3)));
+        engine.settle();
         let node = engine.set_node("node", size(8));
         engine.set_node("elsewhere", size(64));
         engine.observe(node, 100.0, &[]);
         engine.set_pod("day", PodFacts { started: Some(Timestamp(0)), ..pod("day", 5000) }, Some("node"));
-        let on_test = |engine: &Engine| engine.workloads.values().map(|workload| workload.expected).collect::<Vec<_>>();
+        let on_test = |engine: &Engine| {
+            std::collections::BTreeMap::from_iter(
+                engine.workloads.values().map(|it| (it.key.owner.clone(), it.expected)),
+            )
+        };
         assert_eq!((engine.weights(), on_test(&engine)), (first.engine.weights(), on_test(&first.engine)));
         for applicant in [pod("night", 5000), pod("other-day", 5000), pod("new", 3000)] {
             assert_eq!(engine.expected_usage(&applicant), first.engine.expected_usage(&applicant));
@@ -294,7 +299,7 @@ fn a_node_that_is_overloaded_now_takes_nothing_whatever_its_history() {
 #[test]
 fn a_job_shorter_than_a_slot_leaves_a_history() {
     let mut bench = Bench::new(Model::Aligned);
-    let workload = Some(WorkloadKey { owner: "cron".to_owned(), kind: WorkloadKind::RecurringJob });
+    let workload = Some(WorkloadKey { owner: "cron".into(), kind: WorkloadKind::RecurringJob });
     let run = PodFacts { workload, ..pod("", 4000) };
     for _ in 0..12 {
         let pod = bench.engine.set_pod("run", run.clone(), Some("node"));
@@ -319,7 +324,7 @@ fn a_new_pod_without_a_limit_is_expected_to_pass_its_request_as_its_class_does()
 #[test]
 fn what_is_gone_is_forgotten() {
     let mut bench = Bench::with_steady_service();
-    let bare = Some(WorkloadKey { owner: "once".to_owned(), kind: WorkloadKind::BarePod });
+    let bare = Some(WorkloadKey { owner: "once".into(), kind: WorkloadKind::BarePod });
     bench.engine.set_pod("once", PodFacts { workload: bare, ..pod("", 100) }, Some("node"));
     bench.run(3, &[("once", &|_| 50.0), ("web", &|_| 200.0)]);
     ["once", "web"].into_iter().for_each(|uid| bench.engine.remove_pod(uid));

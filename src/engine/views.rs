@@ -4,7 +4,7 @@ use super::state::{Node, Pod, PoolKey};
 use super::{ClassTerms, Engine, NodeId, NodeSize, PodFacts, PodId};
 use crate::policy::packing::audible::Server;
 use crate::policy::packing::{Alignment, Demand, Family, History, Model, Outlook, PodSize};
-use crate::units::{Millicores, Risk};
+use crate::units::{ArcStr, Millicores, Risk};
 
 /// From this many pods on, adding up a node's histories again for every pod that comes or goes takes most of the time.
 const MANY_PODS: usize = 10_000;
@@ -32,7 +32,7 @@ pub(super) struct Sums {
 
 impl Engine {
     pub(super) fn terms_of(&self, facts: &PodFacts) -> ClassTerms {
-        facts.class.as_ref().and_then(|class| self.classes.get(class)).copied().unwrap_or_default()
+        facts.class.as_deref().and_then(|class| self.classes.get(class)).copied().unwrap_or_default()
     }
 
     pub(super) fn size_of(&self, facts: &PodFacts) -> PodSize {
@@ -41,7 +41,7 @@ impl Engine {
         PodSize { baseline: facts.baseline.usage(), limit: facts.limit.map(reachable) }
     }
 
-    pub(super) fn pool_of(&self, class: &Option<String>, size: PodSize) -> PoolKey {
+    pub(super) fn pool_of(&self, class: &Option<ArcStr>, size: PodSize) -> PoolKey {
         let by_size = self.settings.model == Model::Audible;
         let exact = by_size.then(|| (size.baseline as u32, size.limit.map(|limit| limit as u32)));
         PoolKey { class: class.clone(), limited: size.limit.is_some(), size: exact }

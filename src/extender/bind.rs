@@ -72,7 +72,7 @@ impl Extender {
             Err(error) => return ("Refused", Err(error.to_string())),
         };
         // It may have been raised for a node autoscaler to see, and no kubelet must get it at that size.
-        let is_raised = self.cluster.state().pods.get(&call.pod_uid).is_some_and(PodSummary::was_raised);
+        let is_raised = self.cluster.state().pods.get(call.pod_uid.as_str()).is_some_and(|pod| pod.was_raised());
         let proper = |pod: &PodSummary, sizes: &Sizes| match first_limit {
             Some(limit) => self.cluster.state().at_first_limit(pod, limit),
             None => Some(sizes.as_admitted()),
@@ -103,7 +103,9 @@ impl Extender {
                     "Placed on {} at an overload risk of {risk}; its budget is {}",
                     call.node, assessment.budget
                 );
-                self.cluster.announcer.normal(about, "Packed", &note);
+                if self.announcements.lock().take(self.cluster.clock.now()) {
+                    self.cluster.announcer.normal(about, "Packed", &note);
+                }
                 ("Bound", Ok(()))
             }
             Err(kube::Error::Api(status))
@@ -145,7 +147,7 @@ impl Extender {
 
 fn reserve(state: &mut State, call: &BindCall, asked: Timestamp, now: Timestamp) -> Result<Reserved, Denial> {
     // A pod that did not opt in is not ours to bind, whoever asks.
-    let named = state.pods.get(&call.pod_uid).filter(|pod| pod.routed && pod.name == call.pod_name);
+    let named = state.pods.get(call.pod_uid.as_str()).filter(|pod| pod.routed && pod.name == call.pod_name);
     let known = named.filter(|pod| pod.namespace == call.pod_namespace).and(state.engine.pod_id(&call.pod_uid));
     let (pod, node) = (known.ok_or(ReserveError::UnknownPod)?, state.engine.node_id(&call.node).unwrap_or_default());
     // The scheduler knows nothing of a resize under way, or of what another scheduler is about to bind.

@@ -52,8 +52,6 @@ pub fn scheduler_configuration(routing: Routing, endpoint: Endpoint, kubeconfig:
     let mut configuration = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        // The scheduler draws no second sample if the extender refuses the whole of its first.
-        "percentageOfNodesToScore": 100,
     });
     if routing == Routing::Own {
         let off = ["NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality"]

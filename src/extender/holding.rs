@@ -65,7 +65,7 @@ impl HeldPods {
             {
                 let (mut held, state) = (self.0.lock(), cluster.state());
                 held.retain(|uid, wait| {
-                    let Some(pod) = state.pods.get(uid).filter(|pod| pod.node.is_none()) else { return false };
+                    let Some(pod) = state.pods.get(uid.as_str()).filter(|pod| pod.node.is_none()) else { return false };
                     let is_queued = !state.is_paused
                         && state.tenants.enforcing(&pod.namespace).is_some_and(|it| it.pool.is_queued(uid));
                     due.extend((!is_queued).then(|| (pod_reference(&pod.namespace, &pod.name, uid), *wait)));

@@ -23,6 +23,7 @@ use axum::response::{IntoResponse, Json, Response};
 use axum::routing::{MethodRouter, post};
 pub use bind::DEADLINE as BIND_DEADLINE;
 use holding::HeldPods;
+use parking_lot::Mutex;
 use pausing::PausedPods;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +32,7 @@ use wire::Failure;
 
 use crate::api::{BIND_PATH, FILTER_PATH};
 use crate::cluster::Cluster;
+use crate::policy::allowance::Allowance;
 
 /// Room for the largest pod, and for the victims on thousands of nodes.
 pub const MOST_BODY_BYTES: usize = 16 << 20;
@@ -41,6 +43,8 @@ pub struct Extender {
     waiting: WaitingPods,
     held: HeldPods,
     pausing: PausedPods,
+    /// An Event for every binding of a burst would give the API server half as much again to write.
+    announcements: Mutex<Allowance<20>>,
 }
 
 impl Extender {
@@ -51,6 +55,7 @@ impl Extender {
             waiting: WaitingPods::default(),
             held: HeldPods::default(),
             pausing: PausedPods::default(),
+            announcements: Mutex::default(),
         })
     }
 

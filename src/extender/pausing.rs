@@ -39,11 +39,13 @@ impl PausedPods {
             tokio::time::sleep(INTERVAL).await;
             let due: Vec<_> = {
                 let (mut paused, state) = (self.0.lock(), cluster.state());
-                let is_waiting = |uid: &String| state.pods.get(uid).is_some_and(|pod| pod.node.is_none());
+                let is_waiting = |uid: &String| state.pods.get(uid.as_str()).is_some_and(|pod| pod.node.is_none());
                 paused.retain(|uid, (until, _)| Instant::now() < *until || is_waiting(uid));
                 let due = paused.iter().filter(|(_, (until, is_woken))| !is_woken && Instant::now() >= *until);
-                due.filter_map(|(uid, _)| state.pods.get(uid).map(|pod| pod_reference(&pod.namespace, &pod.name, uid)))
-                    .collect()
+                due.filter_map(|(uid, _)| {
+                    state.pods.get(uid.as_str()).map(|pod| pod_reference(&pod.namespace, &pod.name, uid))
+                })
+                .collect()
             };
             for pod in due {
                 let is_woken = nudge(&cluster.client, &pod).await.is_ok();

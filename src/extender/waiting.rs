@@ -2,6 +2,9 @@
 //!
 //! A fall in load is no event to the scheduler, which would leave them for five minutes. So their refusals are
 //! checked again here, and a pod is woken only once a refusal has lapsed. Meanwhile some are shown to node autoscalers.
+//!
+//! In a large cluster the scheduler offers a sample of the nodes, and draws no other by itself. So a pod is first woken
+//! again and again, for as long as it might fit elsewhere.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +35,7 @@ const SHOWN_FOR: Duration = Duration::from_secs(60);
 enum Awaits {
     /// One of these nodes, which refused it.
     Nodes(Vec<String>),
-    /// Waking: it was waiting when this replica began to lead, or the last attempt failed.
+    /// Waking: it was waiting when this replica began to lead, the last attempt failed, or it needs another sample.
     Waking,
     /// The scheduler's next attempt.
     Scheduler,
@@ -45,12 +48,26 @@ struct Waiting {
     /// The request that it was raised to, when, and how many nodes had fresh data then.
     shown: Option<(Millicores, Instant, usize)>,
     may_show: Instant,
+    /// How many samples on end have been drawn because it might fit elsewhere.
+    resamples: usize,
+    /// When it was refused, if that was by a sample.
+    sampled: Option<Instant>,
+    is_announced: bool,
 }
 
 impl Waiting {
     fn new(awaits: Awaits) -> Self {
         let now = Instant::now();
-        Self { since: now, checked: now, awaits, shown: None, may_show: now + BEFORE_SHOWING }
+        Self {
+            since: now,
+            checked: now,
+            awaits,
+            shown: None,
+            may_show: now + BEFORE_SHOWING,
+            resamples: 0,
+            sampled: None,
+            is_announced: false,
+        }
     }
 }
 
@@ -64,18 +81,28 @@ enum Step {
 pub struct WaitingPods(Mutex<FxHashMap<String, Waiting>>);
 
 impl WaitingPods {
-    /// Notes that these nodes all refused a pod. The first time, an Event gives the figures.
-    pub fn add(&self, cluster: &Cluster, uid: &str, pod: &PodSummary, mut refusals: Vec<(&String, Assessment)>) {
+    /// Notes that these nodes all refused a pod. If they were a sample, `samples` is how many more are worth drawing.
+    /// The first time that it has to wait, an Event gives the figures.
+    pub fn add(
+        &self,
+        cluster: &Cluster,
+        uid: &str,
+        pod: &PodSummary,
+        mut refusals: Vec<(&String, Assessment)>,
+        samples: Option<usize>,
+    ) {
         refusals.sort_by(|a, b| a.1.risk.total_cmp(&b.1.risk));
         let Some((nearest, assessment)) = refusals.first() else { return };
-        let awaits = Awaits::Nodes(refusals.iter().take(NODES_PER_POD).map(|(node, _)| (*node).clone()).collect());
         let mut pods = self.0.lock();
-        if let Some(waiting) = pods.get_mut(uid) {
-            waiting.awaits = awaits;
+        let waiting = pods.entry(uid.to_owned()).or_insert_with(|| Waiting::new(Awaits::Waking));
+        waiting.sampled = samples.map(|_| Instant::now());
+        if waiting.resamples < samples.unwrap_or(0) && waiting.shown.is_none() {
+            (waiting.awaits, waiting.resamples) = (Awaits::Waking, waiting.resamples + 1);
             return;
         }
-        pods.insert(uid.to_owned(), Waiting::new(awaits));
-        if assessment.refusal != Some(Refusal::UnknownNode) {
+        let nodes = refusals.iter().take(NODES_PER_POD).map(|(node, _)| (*node).clone()).collect();
+        (waiting.awaits, waiting.resamples) = (Awaits::Nodes(nodes), 0);
+        if assessment.refusal != Some(Refusal::UnknownNode) && !std::mem::replace(&mut waiting.is_announced, true) {
             let note = format!(
                 "No node can take the pod within its budget. The nearest, {nearest}, would reach a risk of {:.2}% \
                  against {}. Add a node, or raise the class's overloadRisk",
@@ -86,14 +113,20 @@ impl WaitingPods {
         }
     }
 
+    /// Whether a pod is to be tried on other nodes before it may wait or preempt.
+    pub fn is_resampling(&self, uid: &str) -> bool {
+        self.0.lock().get(uid).is_some_and(|waiting| waiting.resamples > 0)
+    }
+
     /// Notes that a pod is about to be bound, so that it is not raised now. Returns whether it has had to wait.
     pub fn note_binding(&self, uid: &str) -> bool {
         self.0.lock().get_mut(uid).map(|waiting| waiting.may_show = Instant::now() + BEFORE_SHOWING).is_some()
     }
 
     pub async fn run(&self, cluster: &Cluster) {
-        let unplaced = |(uid, pod): (&String, &PodSummary)| (pod.routed && pod.node.is_none()).then(|| uid.clone());
-        let inherited: Vec<String> = cluster.state().pods.iter().filter_map(unplaced).collect();
+        let unplaced = |pod: &PodSummary| pod.routed && pod.node.is_none();
+        let inherited =
+            Vec::from_iter(cluster.state().pods.iter().filter(|(_, it)| unplaced(it)).map(|(uid, _)| uid.to_string()));
         self.0.lock().extend(inherited.into_iter().map(|uid| (uid, Waiting::new(Awaits::Waking))));
         loop {
             tokio::time::sleep(INTERVAL).await;
@@ -107,13 +140,15 @@ impl WaitingPods {
         let (mut round, mut unshown, fresh_nodes) = {
             let (mut pods, state) = (self.0.lock(), cluster.state());
             pods.retain(|uid, waiting| {
-                state.pods.get(uid).map_or(waiting.since.elapsed() < WATCH_PATIENCE, |pod| pod.node.is_none())
+                state.pods.get(uid.as_str()).map_or(waiting.since.elapsed() < WATCH_PATIENCE, |pod| pod.node.is_none())
             });
             cluster.metrics.waiting_pods.set(pods.len() as i64);
             let undecided = pods.iter().filter(|(_, waiting)| !matches!(waiting.awaits, Awaits::Scheduler));
             // An autoscaler buys what it is shown, so together the raised requests only just cover what is needed.
-            let needed: Millicores =
-                undecided.clone().filter_map(|(uid, _)| Some(state.facts_of(state.pods.get(uid)?).request)).sum();
+            let needed: Millicores = undecided
+                .clone()
+                .filter_map(|(uid, _)| Some(state.facts_of(state.pods.get(uid.as_str())?).request))
+                .sum();
             let shown: Millicores = pods.values().filter_map(|waiting| Some(waiting.shown?.0)).sum();
             let round: Vec<_> = undecided.map(|(uid, waiting)| (waiting.checked, uid.clone())).collect();
             (round, needed - shown, if pods.is_empty() { 0 } else { state.engine.fresh_node_count() })
@@ -122,7 +157,7 @@ impl WaitingPods {
         // The locks are taken for one pod at a time, so that the scheduler's calls get in between.
         let check = |(_, uid): &(Instant, String)| {
             let (mut pods, mut state) = (self.0.lock(), cluster.state());
-            let (waiting, pod) = (pods.get_mut(uid)?, state.pods.get(uid)?.clone());
+            let (waiting, pod) = (pods.get_mut(uid)?, state.pods.get(uid.as_str())?.clone());
             waiting.checked = Instant::now();
             let step = waiting.next_step(&mut state, &pod, fresh_nodes, &mut unshown)?;
             Some((pod_reference(&pod.namespace, &pod.name, uid), step))
@@ -176,7 +211,8 @@ impl Waiting {
             let facts = state.facts_of(pod);
             let refusals: Option<Vec<Refusal>> =
                 state.engine.filter(&facts, &nodes).iter().map(|it| it.refusal).collect();
-            let is_stale = self.shown.is_some_and(|(_, at, fresh)| at.elapsed() > SHOWN_FOR || fresh_nodes > fresh);
+            let is_stale = self.shown.is_some_and(|(_, at, fresh)| at.elapsed() > SHOWN_FOR || fresh_nodes > fresh)
+                || self.sampled.is_some_and(|at| at.elapsed() > SHOWN_FOR);
             if let Some(refusals) = refusals.filter(|_| !is_stale) {
                 // A node that has just joined takes more once its first usage is in.
                 let is_early = refusals.iter().any(|it| *it != Refusal::OverBudget) && self.since.elapsed() < SHOWN_FOR;

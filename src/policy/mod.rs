@@ -1,5 +1,6 @@
 //! Decisions as pure functions of settings, a snapshot and learned state.
 
+pub mod allowance;
 pub mod credits;
 pub mod deadlines;
 pub mod launch;

@@ -5,6 +5,7 @@ mod grid;
 pub mod html;
 pub mod live;
 mod opting_in;
+pub mod reference;
 
 pub use grid::Grid;
 

@@ -8,6 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use super::limits::{ASKERS, limited};
 use super::peers::Peers;
 use crate::cluster::Cluster;
 use crate::policy::packing::watchdog::Scheduling;
@@ -26,7 +27,7 @@ pub fn router(cluster: Arc<Cluster>, credentials: Arc<Credentials>, peers: Arc<P
     Router::new()
         .route("/healthz", get(alive))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
+        .merge(limited(Router::new().route("/metrics", get(metrics)), ASKERS))
         .with_state(cluster)
 }
 
@@ -38,15 +39,14 @@ async fn alive(State(cluster): State<Arc<Cluster>>) -> &'static str {
 
 async fn metrics(State(cluster): State<Arc<Cluster>>) -> Response {
     let (metrics, is_leading) = (&cluster.metrics, cluster.leadership.is_leading());
-    let figures = {
-        let mut state = cluster.state();
+    let read = |state: &mut crate::cluster::State| {
         metrics.leader.set(is_leading.into());
         metrics.paused.set(state.is_paused.into());
         metrics.scheduler_stalled.set((state.watchdog.scheduling(cluster.clock.now()) == Scheduling::Stalled).into());
         // A follower reads no kubelet, so all of its nodes would look stale.
         is_leading.then(|| EngineFigures::of(&mut state.engine))
     };
-    match metrics.render(figures.as_ref()) {
+    match metrics.render(cluster.in_turn(read).await.as_ref()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -14,7 +14,9 @@ use axum::response::Response;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
 
+use super::limits::{ASKERS, CONTROL_PLANE, SENDERS, limited};
 use super::peers::Peers;
 use super::{Settings, Tasks, health, push, standby};
 use crate::cluster::Cluster;
@@ -26,6 +28,9 @@ use crate::webhook::{self, registration::Credentials};
 const NOTICE: Duration = Duration::from_secs(1);
 /// How long calls in flight have at shutdown.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long a connection may be silent. Go closes its own after 90 s, used or not, so no call races the close.
+const IDLE: Duration = Duration::from_secs(120);
+const MOST_HEADER_BYTES: usize = 64 << 10;
 
 /// Ports that are bound, and not yet served.
 pub struct Listeners {
@@ -84,13 +89,13 @@ impl Listeners {
         let Services { cluster, extender, targets, peers, credentials } = services;
         let serving = Serving { handle: Handle::new(), is_closing: Arc::default() };
         let verbs = if cluster.routing.packs() {
-            peers.led(extender.router(), extender::MOST_BODY_BYTES)
+            limited(peers.led(extender.router(), extender::MOST_BODY_BYTES), CONTROL_PLANE)
         } else {
             Router::new()
         };
-        let triggers = peers.led(target::push::router(targets.clone()), message::MOST_BYTES);
-        let reviews =
-            peers.led(webhook::reviews::router(cluster.clone(), credentials.clone()), webhook::MOST_BODY_BYTES);
+        let triggers = limited(peers.led(target::push::router(targets.clone()), message::MOST_BYTES), SENDERS);
+        let reviews = peers.led(webhook::reviews::router(cluster.clone()), webhook::MOST_BODY_BYTES);
+        let reviews = webhook::guarded(limited(reviews, ASKERS), credentials.clone());
         let health = health::router(cluster.clone(), credentials.clone(), peers.clone());
 
         tasks.spawn(serving.clone().serve(self.loopback, verbs.clone().merge(standby::router(cluster.clone())), None));
@@ -101,7 +106,7 @@ impl Listeners {
             let tls = RustlsConfig::from_config(Arc::new(tls));
             tasks.spawn(serving.clone().serve(
                 listener,
-                webhook::router(cluster, credentials).merge(reviews.clone()),
+                webhook::guarded(limited(webhook::router(cluster), CONTROL_PLANE), credentials).merge(reviews.clone()),
                 Some(tls),
             ));
         }
@@ -126,7 +131,13 @@ impl Serving {
             response
         };
         let service = routes.layer(map_response_with_state(self.is_closing, announce_closing)).into_make_service();
-        let server = axum_server::from_tcp(listener)?.handle(self.handle);
+        let mut server = axum_server::from_tcp(listener)?.handle(self.handle).http1_only();
+        server
+            .http_builder()
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .max_buf_size(MOST_HEADER_BYTES);
         Ok(match tls {
             Some(tls) => {
                 server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new())).serve(service).await

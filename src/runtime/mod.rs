@@ -3,6 +3,7 @@
 //! Every replica watches the cluster and serves the webhook. `replica` has what only the leader does.
 
 mod health;
+mod limits;
 mod listeners;
 mod peers;
 mod persistence;
@@ -80,12 +81,14 @@ pub async fn run(config: kube::Config, settings: Settings) -> anyhow::Result<()>
     let Settings { routing, namespace, candidate, stall_after, certificate_lifetime, .. } = settings;
     let verifies_kubelets = !matches!(settings.kubelet_trust, Trust::Unverified);
     let kubelets = Kubelets::new(config.clone(), settings.kubelet_trust).context("--kubelet-ca")?;
-    let (client, clock) = (kube::Client::try_from(with_timeouts(config))?, Clock::start());
+    let mut config = with_timeouts(config);
+    let (client, clock) = (kube::Client::try_from(config.clone())?, Clock::start());
+    config.default_retry = false;
     let (setup, engine) = (
         Setup { namespace, routing, stall_after, stale_after: settings.engine.stale_after },
         Engine::new(settings.engine, clock.now()),
     );
-    let cluster = Arc::new(Cluster::new(client.clone(), setup, Metrics::new()?, clock, engine));
+    let cluster = Arc::new(Cluster::new([client.clone(), config.try_into()?], setup, Metrics::new()?, clock, engine));
     cluster.state().engine.launches.method = settings.launch_method;
     let (extender, targets) = (Extender::new(cluster.clone()), Targets::new(cluster.clone(), settings.scaling)?);
     let (peers, credentials) = (Peers::new(cluster.clone()), Arc::new(Credentials::default()));

@@ -1,17 +1,18 @@
 //! When checkpoints are read and written.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
 
 use crate::cluster::Cluster;
-use crate::cluster::checkpoint::{LoadError, Models, Store, Stored};
+use crate::cluster::checkpoint::{LoadError, Models, Parts, Store, Stored};
 use crate::controllers::target::Targets;
 use crate::engine::launch::Lessons;
 use crate::engine::tenancy::Appetites;
 use crate::engine::{Accounts, Snapshot};
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, Task};
 
 const RETRY: Duration = Duration::from_secs(2);
 const SAVE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,8 +39,13 @@ impl Persistence {
 
     /// Takes up usage history that another run has saved. It waits for the API server, so as not to start empty.
     pub async fn recall_history(&mut self, cluster: &Cluster) -> Result<(), LoadError> {
-        if let Some(snapshot) = recall(&mut self.history, &cluster.metrics).await? {
-            cluster.state().engine.recall(snapshot);
+        if let Some(parts) = load(&mut self.history, &cluster.metrics).await? {
+            for part in parts {
+                cluster.state().engine.recall(part);
+                // The Lease is renewed by the same task.
+                tokio::task::yield_now().await;
+            }
+            cluster.state().engine.settle();
         }
         Ok(())
     }
@@ -60,19 +66,21 @@ impl Persistence {
     }
 
     /// Saves what has been learned. A failure is logged and counted, and the next attempt starts afresh.
-    pub async fn save(&mut self, cluster: &Cluster, targets: &Targets) {
+    pub async fn save(&mut self, cluster: &Arc<Cluster>, targets: &Targets) {
         if !cluster.leadership.holds_lease() {
             return;
         }
-        let snapshot = cluster.state().engine.snapshot();
+        let _timer = cluster.metrics.time(Task::Checkpoint);
+        let (parts, shared) = (cluster.state().engine.snapshot_parts(), cluster.clone());
+        let history = (0..parts).map(move |part| shared.state().engine.snapshot(part, parts));
         let models = targets.models();
         let accounts = cluster.state().engine.accounts();
         let appetites = cluster.state().tenants.appetites();
         let lessons = cluster.state().engine.lessons();
         tokio::join!(
-            OptionFuture::from(lessons.map(|lessons| save(&mut self.lessons, lessons, cluster))),
+            OptionFuture::from(lessons.map(|lessons| save(&mut self.lessons, [lessons], cluster))),
             save_any(&mut self.appetites, appetites, cluster),
-            save(&mut self.history, snapshot, cluster),
+            save(&mut self.history, history, cluster),
             save_any(&mut self.models, models, cluster),
             save_any(&mut self.credits, accounts, cluster),
         );
@@ -85,11 +93,16 @@ where
     BTreeMap<K, V>: Stored,
 {
     if !entries.is_empty() || store.has_any() {
-        save(store, entries, cluster).await;
+        save(store, [entries], cluster).await;
     }
 }
 
+/// A checkpoint of one part.
 async fn recall<T: Stored>(store: &mut Store<T>, metrics: &Metrics) -> Result<Option<T>, LoadError> {
+    Ok(load(store, metrics).await?.and_then(|mut parts| parts.next()))
+}
+
+async fn load<T: Stored>(store: &mut Store<T>, metrics: &Metrics) -> Result<Option<Parts<T>>, LoadError> {
     let loaded = loop {
         match store.load().await {
             Err(error @ LoadError::Unavailable(_)) => tracing::warn!("{error}"),
@@ -101,8 +114,8 @@ async fn recall<T: Stored>(store: &mut Store<T>, metrics: &Metrics) -> Result<Op
     Ok(loaded.snapshot.inspect(|_| metrics.checkpoints.with_label_values(&["Loaded"]).inc()))
 }
 
-async fn save<T: Stored>(store: &mut Store<T>, snapshot: T, cluster: &Cluster) {
-    let saved = tokio::time::timeout(SAVE_TIMEOUT, store.save(snapshot, cluster.clock.now())).await;
+async fn save<T: Stored>(store: &mut Store<T>, parts: impl IntoIterator<Item = T> + Send + 'static, cluster: &Cluster) {
+    let saved = tokio::time::timeout(SAVE_TIMEOUT, store.save(parts, cluster.clock.now())).await;
     let saved = saved.unwrap_or_else(|elapsed| Err(elapsed.into()));
     cluster.metrics.checkpoints.with_label_values(&[if saved.is_ok() { "Saved" } else { "Failed" }]).inc();
     if let Err(error) = saved {

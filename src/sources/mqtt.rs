@@ -66,7 +66,7 @@ impl Broker {
         let url = url.context("url must be like mqtts://broker:8883 or mqtt://broker:1883")?;
         ensure!(url.username().is_empty() && url.password().is_none(), "url has a login in it: use basicAuth");
         let is_secure = url.scheme() == "mqtts";
-        let host = url.host_str().unwrap_or_default();
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let mut options =
             MqttOptions::new(client_id, (host, url.port().unwrap_or(if is_secure { 8883 } else { 1883 })));
         // A session that lasted would deliver a backlog of old messages as if they were new.

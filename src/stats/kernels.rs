@@ -52,10 +52,10 @@ vectorised! {
     }
 
     /// Adds `scale` times a series, held within bounds, to a total.
-    pub fn add_scaled(total: &mut [f32], series: &[f32], scale: f32, bounds: RangeInclusive<f32>) {
+    pub fn add_scaled<T: Copy + Into<f32>>(total: &mut [f32], series: &[T], scale: f32, bounds: RangeInclusive<f32>) {
         let (least, most) = bounds.into_inner();
         for (sum, value) in total.iter_mut().zip(series) {
-            *sum += (scale * value).min(most).max(least);
+            *sum += (scale * (*value).into()).min(most).max(least);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod arima;
 mod average;
+mod compact;
 pub mod kernels;
 mod kriging;
 mod learners;
@@ -13,6 +14,7 @@ mod svr;
 
 pub use arima::{Arima, Projection};
 pub use average::Average;
+pub use compact::Compact;
 pub use kriging::krige;
 pub use learners::{Bagging, Learner};
 pub use pmf::{Pmf, Shape, Survival};

@@ -1,20 +1,25 @@
 //! Metrics and logs. No metric names a pod or a workload, so the endpoint can be open to a cluster's Prometheus.
 
+mod registry;
 mod tenants;
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
+use std::time::Duration;
 
-use prometheus::core::Collector;
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    GaugeVec, HistogramOpts, HistogramTimer, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     TextEncoder,
 };
+pub use registry::Description;
+use registry::{Registry, registered};
 pub use tenants::{ClusterFigures, TenantFigures};
 use tracing_subscriber::EnvFilter;
 
 use crate::engine::launch::Launched;
-use crate::engine::{CreditReport, Engine, NodeReport};
+use crate::engine::{CreditReport, Engine, NodeReport, Settings};
+use crate::policy::packing::Model;
+use crate::units::{Timescale, Timestamp};
 
 /// Sends logs to standard error, at the level that `RUST_LOG` sets or else from `info` up.
 pub fn start_logging() {
@@ -23,11 +28,31 @@ pub fn start_logging() {
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
 }
 
+/// Work that the leader does again and again.
+#[derive(Debug, Clone, Copy)]
+pub enum Task {
+    /// Saving everything that has been learned.
+    Checkpoint,
+    /// Working out every class's status.
+    Classes,
+    /// One round of all jobs.
+    Jobs,
+    /// Parsing one page.
+    KubeletPage,
+    /// Planning one node's resizes.
+    Resizer,
+    /// One step of one target, with its calls.
+    Target,
+    /// Planning one tenant.
+    Tenant,
+}
+
 /// What the operator counts as it works. Apart from the tenants', every label's value comes from a closed set.
 pub struct Metrics {
     registry: Registry,
     /// Time spent on calls from the scheduler and the API server, by `verb`.
     pub calls: HistogramVec,
+    tasks: HistogramVec,
     /// Pods seen by the webhook, by `outcome`.
     pub admissions: IntCounterVec,
     /// Bind calls, by `outcome`.
@@ -71,10 +96,6 @@ pub struct Metrics {
     pub scheduler_skew: IntGauge,
 }
 
-fn registered<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
-    registry.register(Box::new(metric.clone())).map(|()| metric)
-}
-
 fn named(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("plimsoll")
 }
@@ -82,18 +103,26 @@ fn named(name: &str, help: &str) -> Opts {
 impl Metrics {
     /// Counters at zero.
     pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new();
+        let registry = Registry::default();
         let by_outcome = |name, help| registered(&registry, IntCounterVec::new(named(name, help), &["outcome"])?);
-        let calls =
-            HistogramOpts::from(named("call_duration_seconds", "Time to answer the scheduler or the API server."))
-                .buckets(prometheus::exponential_buckets(0.000_25, 4.0, 8)?);
-        let launches = HistogramOpts::from(named("launch_seconds", "From placing a pod to having its containers."))
-            .buckets(prometheus::exponential_buckets(0.5, 2.0, 11)?);
+        let calls = HistogramOpts::from(named(
+            "call_duration_seconds",
+            "Time to answer admit, filter, prioritize, preempt or bind.",
+        ))
+        .buckets(prometheus::exponential_buckets(0.000_25, 4.0, 8)?);
+        let tasks = HistogramOpts::from(named("task_duration_seconds", "Time for one round of recurring work."))
+            .buckets(prometheus::exponential_buckets(0.001, 4.0, 8)?);
+        let launches = HistogramOpts::from(named(
+            "launch_seconds",
+            "From placing a pod to having its containers: predicted, actual and error.",
+        ))
+        .buckets(prometheus::exponential_buckets(0.5, 2.0, 11)?);
         let troubled = named("troubled_scaling_targets", "Scaling targets for which a condition is false.");
         let nudges = named("nudges_total", "Waiting pods sent back to the scheduler.");
         let gauge = |name, help| registered(&registry, IntGauge::with_opts(named(name, help))?);
         Ok(Self {
             calls: registered(&registry, HistogramVec::new(calls, &["verb"])?)?,
+            tasks: registered(&registry, HistogramVec::new(tasks, &["task"])?)?,
             admissions: by_outcome("admissions_total", "Pods seen by the webhook, without dry runs.")?,
             binds: by_outcome("binds_total", "Bind calls.")?,
             scrapes: by_outcome("kubelet_scrapes_total", "Readings of a kubelet.")?,
@@ -128,6 +157,11 @@ impl Metrics {
         })
     }
 
+    /// Times a task, until the result is dropped.
+    pub fn time(&self, task: Task) -> HistogramTimer {
+        self.tasks.with_label_values(&[format!("{task:?}")]).start_timer()
+    }
+
     /// Counts a launch as it was predicted, as it was, and by the difference.
     pub fn note_launch(&self, Launched { predicted, actual }: Launched) {
         for (figure, seconds) in [("predicted", predicted), ("actual", actual), ("error", (predicted - actual).abs())] {
@@ -152,6 +186,17 @@ impl Metrics {
             families.extend(state.registry()?.gather());
         }
         TextEncoder::new().encode_to_string(&families)
+    }
+
+    /// Every metric that there is, by name.
+    pub fn descriptions() -> prometheus::Result<Vec<Description>> {
+        let (scale, never) = (Timescale::STANDARD, Duration::MAX);
+        let settings = Settings { scale, model: Model::Aligned, stale_after: never, reservation_lifetime: never };
+        let figures = EngineFigures::of(&mut Engine::new(settings, Timestamp::default()));
+        let registries = [Self::new()?.registry, tenants::registry(&BTreeMap::new())?, figures.registry()?];
+        let mut all = Vec::from_iter(registries.into_iter().flat_map(Registry::descriptions));
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(all)
     }
 }
 
@@ -197,7 +242,7 @@ impl EngineFigures {
     }
 
     fn registry(&self) -> prometheus::Result<Registry> {
-        let registry = Registry::new();
+        let registry = Registry::default();
         for (name, help, value) in self.gauges {
             registered(&registry, prometheus::Gauge::with_opts(named(name, help))?)?.set(value);
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use prometheus::{CounterVec, GaugeVec, Registry};
+use prometheus::{CounterVec, GaugeVec};
 
-use super::{named, registered};
+use super::{Registry, named, registered};
 use crate::api::tenant::CoreHours;
 use crate::engine::tenancy::Figures;
 use crate::policy::tenancy::{Amounts, Resource};
@@ -46,7 +46,7 @@ fn cores(figures: Figures) -> [(&'static str, f64); 5] {
 }
 
 pub(super) fn registry(tenants: &BTreeMap<String, TenantFigures>) -> prometheus::Result<Registry> {
-    let registry = Registry::new();
+    let registry = Registry::default();
     let gauge = |name, help, labels: &[&str]| registered(&registry, GaugeVec::new(named(name, help), labels)?);
     let cpu = gauge("tenant_bought_cores", "The CPU reservation and limit.", &["tenant", "figure"])?;
     let memory =
@@ -55,10 +55,18 @@ pub(super) fn registry(tenants: &BTreeMap<String, TenantFigures>) -> prometheus:
     let troubled = gauge("tenant_troubled", "1 for each condition that is false.", &["tenant", "condition"])?;
     // Prometheus gives the label `namespace` to whatever it scrapes.
     let by_namespace = ["tenant", "tenant_namespace", "figure"];
-    let namespaces = gauge("tenant_namespace_cores", "CPU that a namespace's pods want and get.", &by_namespace)?;
-    let clusters =
-        gauge("tenant_cluster_cores", "The same for each cluster.", &["tenant", "tenant_cluster", "figure"])?;
-    let hours = named("tenant_core_hours_total", "A namespace's CPU over time, for chargeback.");
+    let namespaces = gauge(
+        "tenant_namespace_cores",
+        "A namespace's CPU: demanded, allocated, reserved, used and unmet.",
+        &by_namespace,
+    )?;
+    let clusters = gauge(
+        "tenant_cluster_cores",
+        "A cluster's CPU: bought, demanded, allocated, reserved, used and unmet.",
+        &["tenant", "tenant_cluster", "figure"],
+    )?;
+    let hours =
+        named("tenant_core_hours_total", "A namespace's allocated, reserved and used CPU over time, for chargeback.");
     let hours = registered(&registry, CounterVec::new(hours, &by_namespace)?)?;
 
     for (name, tenant) in tenants {

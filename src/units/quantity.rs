@@ -19,12 +19,19 @@ pub fn parse_thousandths(text: &str) -> Result<u128, QuantityError> {
 pub fn parse_number(text: &str) -> Result<f64, QuantityError> {
     let (digits, exponent) = digits_and_exponent(text)?;
     let power = 10_f64.powi(exponent.abs().min(400) as i32);
-    Ok(if exponent >= 0 { digits as f64 * power } else { digits as f64 / power })
+    let number = if exponent >= 0 { digits as f64 * power } else { digits as f64 / power };
+    Some(number).filter(|number| number.is_finite()).ok_or_else(|| QuantityError::of(text))
+}
+
+impl QuantityError {
+    fn of(text: &str) -> Self {
+        Self(text.chars().take(40).collect())
+    }
 }
 
 /// A quantity as a whole number and the power of ten to multiply it by.
 fn digits_and_exponent(text: &str) -> Result<(u128, i64), QuantityError> {
-    let invalid = || QuantityError(text.chars().take(40).collect());
+    let invalid = || QuantityError::of(text);
     let unsigned = text.strip_prefix('+').unwrap_or(text);
     let number_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
     let (number, suffix) = unsigned.split_at(number_end);

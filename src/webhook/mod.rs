@@ -13,6 +13,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::post;
 use k8s_openapi::api::core::v1::Pod;
@@ -30,21 +31,26 @@ const WATCH_PATIENCE: Duration = Duration::from_millis(500);
 
 struct Webhook {
     cluster: Arc<Cluster>,
-    credentials: Arc<Credentials>,
 }
 
-/// The webhook's one route.
-pub fn router(cluster: Arc<Cluster>, credentials: Arc<Credentials>) -> Router {
+/// The webhook's one route. It must be [`guarded`].
+pub fn router(cluster: Arc<Cluster>) -> Router {
     Router::new()
         .route("/mutate/{token}", post(answer))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
-        .with_state(Arc::new(Webhook { cluster, credentials }))
+        .with_state(Arc::new(Webhook { cluster }))
 }
 
-async fn answer(State(webhook): State<Arc<Webhook>>, Path(token): Path<String>, call: Request) -> Response {
-    if !webhook.credentials.accepts(&token) {
-        return StatusCode::NOT_FOUND.into_response();
-    }
+/// These routes, only for a caller who has the token that is in their path. Nothing of another's body is read.
+pub fn guarded(routes: Router, credentials: Arc<Credentials>) -> Router {
+    let check =
+        async |State(credentials): State<Arc<Credentials>>, Path(token): Path<String>, call: Request, next: Next| {
+            if credentials.accepts(&token) { next.run(call).await } else { StatusCode::NOT_FOUND.into_response() }
+        };
+    routes.route_layer(from_fn_with_state(credentials, check))
+}
+
+async fn answer(State(webhook): State<Arc<Webhook>>, call: Request) -> Response {
     let _timer = webhook.cluster.metrics.calls.with_label_values(&["admit"]).start_timer();
     let request = match Json::<AdmissionReview<Pod>>::from_request(call, &()).await {
         Ok(Json(AdmissionReview { request: Some(request), types, .. })) => AdmissionRequest { types, ..request },
@@ -70,7 +76,8 @@ impl Webhook {
         // A second invocation, or a copy of a running pod, starts again from what the author wrote.
         let mut pod = received.clone();
         mutation::undo(&mut pod);
-        let summary = PodSummary { namespace: request.namespace.clone().unwrap_or_default(), ..PodSummary::of(&pod) };
+        let summary =
+            PodSummary { namespace: request.namespace.clone().unwrap_or_default().into(), ..PodSummary::of(&pod) };
         let opted_out = summary.class_label.as_deref().is_some_and(|label| ["", NO_CLASS].contains(&label));
         let is_early =
             |skip: &Skip| matches!(skip, Skip::UnknownClass(_) | Skip::NamespaceNotSelected | Skip::UnknownOwner);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use axum::Router;
 use axum::body::to_bytes;
-use axum::extract::{Path, Request, State};
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::post;
@@ -17,30 +17,19 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview
 use serde_json::{json, to_string};
 
 use super::MOST_BODY_BYTES;
-use super::registration::Credentials;
 use crate::api::review::{About, UsageReview};
 use crate::cluster::{Cluster, is_allowed, promptly};
 
 struct Reviewer {
     cluster: Arc<Cluster>,
-    credentials: Arc<Credentials>,
-    /// Answers hold up the scheduler's calls, so they are worked out one at a time, with a rest as long after each.
-    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
-/// The one route. Only the leader knows the answers.
-pub fn router(cluster: Arc<Cluster>, credentials: Arc<Credentials>) -> Router {
-    Router::new().route("/review/{token}", post(answer)).with_state(Arc::new(Reviewer {
-        cluster,
-        credentials,
-        turn: Arc::default(),
-    }))
+/// The one route, which must be [guarded](super::guarded). Only the leader knows the answers.
+pub fn router(cluster: Arc<Cluster>) -> Router {
+    Router::new().route("/review/{token}", post(answer)).with_state(Arc::new(Reviewer { cluster }))
 }
 
-async fn answer(State(reviewer): State<Arc<Reviewer>>, Path(token): Path<String>, call: Request) -> Response {
-    if !reviewer.credentials.accepts(&token) {
-        return StatusCode::NOT_FOUND.into_response();
-    }
+async fn answer(State(reviewer): State<Arc<Reviewer>>, call: Request) -> Response {
     let body = to_bytes(call.into_body(), MOST_BODY_BYTES).await.unwrap_or_default();
     let Ok(AdmissionReview { request: Some(request), types, .. }) = serde_json::from_slice(&body) else {
         return (StatusCode::BAD_REQUEST, "this is not an AdmissionReview of a UsageReview").into_response();
@@ -76,14 +65,6 @@ impl Reviewer {
         is_allowed(&self.cluster.client, spec).await
     }
 
-    async fn in_turn<T>(&self, work: impl FnOnce(&mut crate::cluster::State) -> T) -> T {
-        let (turn, began) = (self.turn.clone().lock_owned().await, std::time::Instant::now());
-        let answer = work(&mut self.cluster.state());
-        let rest = tokio::time::sleep(began.elapsed());
-        tokio::spawn(async { (rest.await, turn) });
-        answer
-    }
-
     async fn review(&self, request: &AdmissionRequest<UsageReview>) -> anyhow::Result<String> {
         let (asked, user) = (&request.object.as_ref().context("there is no question")?.spec, &request.user_info);
         let named = |name: &'_ Option<String>| {
@@ -108,20 +89,20 @@ impl Reviewer {
         );
         let name = name.unwrap_or_default();
         Ok(match asked.about {
-            About::Nodes => to_string(&self.in_turn(|state| state.node_rows()).await)?,
+            About::Nodes => to_string(&self.cluster.in_turn(|state| state.node_rows()).await)?,
             About::Workloads => {
-                to_string(&self.in_turn(|state| state.workload_rows(namespace, asked.pods.as_deref())).await)?
+                to_string(&self.cluster.in_turn(|state| state.workload_rows(namespace, asked.pods.as_deref())).await)?
             }
             About::Node => {
                 let sees_pods = self.may_read(user, "pods", None, None).await?;
-                let explanation = self.in_turn(|state| state.explain_node(name, sees_pods)).await;
+                let explanation = self.cluster.in_turn(|state| state.explain_node(name, sees_pods)).await;
                 to_string(&explanation.with_context(|| format!("there is no node named {name}"))?)?
             }
             About::Pod => {
                 let pods: Api<Pod> = Api::namespaced(self.cluster.client.clone(), namespace.unwrap_or_default());
                 let (pod, sees_nodes) =
                     tokio::try_join!(promptly(pods.get(name)), self.may_read(user, "nodes", None, None))?;
-                to_string(&self.in_turn(|state| state.explain_pod(&pod, sees_nodes)).await)?
+                to_string(&self.cluster.in_turn(|state| state.explain_pod(&pod, sees_nodes)).await)?
             }
         })
     }

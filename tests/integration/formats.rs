@@ -21,6 +21,7 @@ fn a_checkpoint_of_version_1_opens() {
     let settings = Settings { scale, model: Model::Aligned, stale_after: minute, reservation_lifetime: minute };
     let mut engine = Engine::new(settings, scale.start_of(24));
     engine.recall(unpack(CHECKPOINT_1).unwrap());
+    engine.settle();
     let kinds = [
         WorkloadKind::Service,
         WorkloadKind::Ordinal(3),
@@ -29,7 +30,7 @@ fn a_checkpoint_of_version_1_opens() {
         WorkloadKind::BarePod,
     ];
     let expected = kinds.map(|kind| {
-        let (workload, core) = (Some(WorkloadKey { owner: "shop/Thing/web".to_owned(), kind }), Millicores(1000));
+        let (workload, core) = (Some(WorkloadKey { owner: "shop/Thing/web".into(), kind }), Millicores(1000));
         let pod = PodFacts {
             workload,
             class: None,

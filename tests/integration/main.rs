@@ -3,6 +3,7 @@
 mod arima;
 mod commands;
 mod formats;
+mod fuzzing;
 mod import;
 mod jobs;
 mod launch;

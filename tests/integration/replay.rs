@@ -87,7 +87,7 @@ fn daily_margins(trace: &Trace) -> Vec<f32> {
     let size = NodeSize { capacity: Millicores(200_000), allocatable: Millicores(200_000) };
     let nodes = ["watched", "others"].map(|name| engine.set_node(name, size));
     let place = |series: usize| {
-        let workload = Some(WorkloadKey { owner: series.to_string(), kind: WorkloadKind::Service });
+        let workload = Some(WorkloadKey { owner: series.to_string().into(), kind: WorkloadKind::Service });
         let limit = Millicores(2000);
         let facts = PodFacts {
             workload,

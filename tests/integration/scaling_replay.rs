@@ -68,6 +68,17 @@ fn a_noisy_day_is_served_within_the_budget_and_better_than_by_the_hpa() {
 }
 
 #[test]
+fn a_short_an_aperiodic_and_a_spiked_history_are_each_forecast_beside_the_naive_guess() {
+    let (people, mut short) = (crowds(1, 3), days(1, 0.1, |_| 0.0));
+    short.rows.truncate(60);
+    let spiked = days(3, 0.05, |step| if (DAY..DAY + 20).contains(&step) { 9000.0 } else { 0.0 });
+    for trace in [short, days(3, 0.05, |step| 50.0 * people[step]), spiked] {
+        let forecast = run(&trace, Policy::Plimsoll).1.forecast.unwrap();
+        assert!(forecast.mae < 1.5 * forecast.naive_mae, "{forecast:?}");
+    }
+}
+
+#[test]
 fn a_sensor_s_lead_is_found_and_used() {
     let people = crowds(1, 10);
     for lead in [3, 10] {

@@ -12,7 +12,6 @@ extenders:
 kind: KubeSchedulerConfiguration
 leaderElection:
   leaderElect: false
-percentageOfNodesToScore: 100
 profiles:
 - plugins:
     score:

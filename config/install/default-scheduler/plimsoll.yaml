@@ -87,7 +87,7 @@ rules:
 - {apiGroups: [""], resources: [pods, nodes, events, namespaces, limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list, watch]}
-# A DeadlineJob makes a Job. The patch suspends one that was killed for memory, or gives a finished one its time to live.
+# A DeadlineJob makes a Job. The patch ends one that was killed for memory, or gives a finished one its time to live.
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
 # A ScalingTarget can name any kind. The patch of an HPA is its minReplicas, in Assist mode.

@@ -54,6 +54,8 @@ pub(super) fn router(node: String, fleet: Shared, authorizer: Arc<Authorizer>) -
             "cadvisor" => Machine::cadvisor_page,
             _ => return Err(StatusCode::NOT_FOUND),
         };
+        let delay = fleet.lock().machines.get(&node).map(|machine| machine.delay).filter(|delay| !delay.is_zero());
+        futures::future::OptionFuture::from(delay.map(tokio::time::sleep)).await;
         fleet.lock().machines.get(&node).and_then(page).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
     };
     Router::new().route("/metrics/{name}", get(page))

@@ -53,9 +53,10 @@ fn set_running(fleet: &Shared, pod: &Pod, running: bool) -> Option<(Duration, Re
     let (PodSummary { namespace, name, node, started, .. }, uid) = (PodSummary::of(pod), pod.uid()?);
     let limit = resize::applied(pod).limit();
     let mut fleet = fleet.lock();
-    let Machine { pods, startup, resizing, .. } = fleet.machines.get_mut(&node?)?;
+    let Machine { pods, startup, resizing, .. } = fleet.machines.get_mut(node?.as_str())?;
     let used = pods.remove(&uid).map(|(_, used)| used).unwrap_or_default();
     if running && !has_finished(pod) {
+        let (namespace, name) = (namespace.to_string(), name.to_string());
         let app = pod.labels().get("app").cloned().unwrap_or_default();
         pods.insert(uid, (SimulatedPod { namespace, name, app, limit, is_ready: started.is_some() }, used));
     }

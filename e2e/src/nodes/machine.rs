@@ -32,6 +32,10 @@ pub enum Reporting {
     Frozen,
     /// An error.
     Failing,
+    /// The truth, after this long.
+    Slow(Duration),
+    /// The truth, by a clock that is this many milliseconds ahead.
+    Skewed(i64),
 }
 
 /// What a kubelet makes of a resize.
@@ -76,6 +80,8 @@ pub(super) struct Machine {
     millis: Option<i64>,
     /// `None` while live; otherwise the fixed answer.
     fixed: Option<Option<String>>,
+    pub delay: Duration,
+    skew: i64,
     tally: NodeTally,
 }
 
@@ -91,6 +97,8 @@ impl Machine {
             core_seconds: 0.0,
             millis: None,
             fixed: None,
+            delay: Duration::ZERO,
+            skew: 0,
             tally: NodeTally::default(),
         }
     }
@@ -117,10 +125,12 @@ impl Machine {
 
     pub fn report(&mut self, reporting: Reporting) {
         self.fixed = match reporting {
-            Reporting::Live => None,
+            Reporting::Live | Reporting::Slow(_) | Reporting::Skewed(_) => None,
             Reporting::Frozen => Some(self.page()),
             Reporting::Failing => Some(None),
         };
+        self.delay = if let Reporting::Slow(delay) = reporting { delay } else { Duration::ZERO };
+        self.skew = if let Reporting::Skewed(millis) = reporting { millis } else { 0 };
     }
 
     /// The CPU part of `/metrics/resource`; `None` for an error.
@@ -128,7 +138,7 @@ impl Machine {
         if let Some(fixed) = &self.fixed {
             return fixed.clone();
         }
-        let millis = self.millis?;
+        let millis = self.millis? + self.skew;
         let mut page = format!(
             "# TYPE node_cpu_usage_seconds_total counter\nnode_cpu_usage_seconds_total {} {millis}\n\
              # TYPE pod_cpu_usage_seconds_total counter\n",

@@ -18,7 +18,7 @@ use machine::{Demand, Machine};
 pub use machine::{NodeTally, Reporting, Resizing, SimulatedPod};
 use parking_lot::Mutex;
 use plimsoll::units::Millicores;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use crate::{ControlPlane, eventually};
@@ -59,29 +59,40 @@ pub struct Nodes {
 impl Nodes {
     /// Starts with no nodes, and with pods that use nothing.
     pub async fn start(plane: &ControlPlane) -> anyhow::Result<Self> {
+        let mut nodes = Self::idle(plane).await?;
+        nodes.run(TICK);
+        nodes.tasks.spawn(lifecycle::renew_leases(nodes.client.clone(), nodes.fleet.clone()));
+        Ok(nodes)
+    }
+
+    /// Nodes that run no pod until they are told to, and keep no Leases.
+    pub async fn idle(plane: &ControlPlane) -> anyhow::Result<Self> {
         let fleet = Arc::new(Mutex::new(Fleet {
             machines: BTreeMap::new(),
             demand: Box::new(|_| 0.0),
             ready: ReadyPods::default(),
         }));
-        let (client, mut tasks) = (plane.client.clone(), JoinSet::new());
-        tasks.spawn(lifecycle::run_pods(client.clone(), fleet.clone(), plane.host));
-        tasks.spawn(lifecycle::renew_leases(client.clone(), fleet.clone()));
-        tasks.spawn(use_cpu(fleet.clone()));
+        let (client, tasks) = (plane.client.clone(), JoinSet::new());
         let (tls, authorizer) = (plane.authority.serving(plane.host).await?, kubelet::Authorizer::new(client.clone()));
         Ok(Self { fleet, client, host: plane.host, tls, authorizer, tasks })
     }
 
-    /// Adds nodes named `POOL-N` and labelled `pool=POOL`, and waits until they can take pods.
-    pub async fn add(&mut self, pool: &str, count: usize, cpu: Millicores) -> anyhow::Result<()> {
-        let api: Api<Node> = Api::all(self.client.clone());
+    /// Runs their pods from now on, and works out usage this often.
+    pub fn run(&mut self, tick: Duration) {
+        self.tasks.spawn(lifecycle::run_pods(self.client.clone(), self.fleet.clone(), self.host));
+        self.tasks.spawn(use_cpu(self.fleet.clone(), tick));
+    }
+
+    /// Starts kubelets named `POOL-N` and labelled `pool=POOL`. Returns their Nodes, which are yet to be registered.
+    pub fn boot(&mut self, pool: &str, count: usize, cpu: Millicores) -> anyhow::Result<Vec<Value>> {
+        let mut nodes = Vec::new();
         let first = self.tallies(pool).len();
         for name in (first..first + count).map(|number| format!("{pool}-{number}")) {
             let listener = TcpListener::bind((self.host, 0))?;
             listener.set_nonblocking(true)?;
             let resources = json!({"cpu": cpu.to_string(), "memory": "256Gi", "pods": "250"});
             let node = json!({
-                "metadata": {"name": name, "labels": {"pool": pool, "kubernetes.io/hostname": name}},
+                "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"pool": pool, "kubernetes.io/hostname": name}},
                 "status": {
                     "capacity": resources, "allocatable": resources,
                     "addresses": [{"type": "InternalIP", "address": self.host}],
@@ -93,6 +104,15 @@ impl Nodes {
             let router = kubelet::router(name, self.fleet.clone(), self.authorizer.clone());
             let server = axum_server::from_tcp_rustls(listener, self.tls.clone())?.serve(router.into_make_service());
             self.tasks.spawn(async { server.await.unwrap_or_else(|error| eprintln!("a kubelet stopped: {error}")) });
+            nodes.push(node);
+        }
+        Ok(nodes)
+    }
+
+    /// Adds such nodes, and waits until they can take pods.
+    pub async fn add(&mut self, pool: &str, count: usize, cpu: Millicores) -> anyhow::Result<()> {
+        let api: Api<Node> = Api::all(self.client.clone());
+        for node in self.boot(pool, count, cpu)? {
             api.create(&PostParams::default(), &serde_json::from_value(node)?).await?;
         }
         eventually(60, async || {
@@ -154,8 +174,8 @@ impl Nodes {
     }
 }
 
-async fn use_cpu(fleet: Shared) {
-    let (started, mut ticks) = ((Instant::now(), jiff::Timestamp::now().as_millisecond()), tokio::time::interval(TICK));
+async fn use_cpu(fleet: Shared, tick: Duration) {
+    let (started, mut ticks) = ((Instant::now(), jiff::Timestamp::now().as_millisecond()), tokio::time::interval(tick));
     loop {
         ticks.tick().await;
         let Fleet { machines, demand, ready } = &mut *fleet.lock();

@@ -1,11 +1,6 @@
 //! `plimsoll top` and `plimsoll explain`.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Node;
-use kube::Api;
 use plimsoll::api::review::{Explanation, NodeRow, Obstacle, WorkloadRow};
 use plimsoll_e2e::{binary, eventually};
 use serde::de::DeserializeOwned;
@@ -65,6 +60,7 @@ async fn a_refused_pod_is_explained_and_users_see_only_what_they_may() -> Result
     })
     .await?;
     ensure!(why.remedies[0].starts_with("Add a node"), "{why:?}");
+    ensure!(why.remedies.iter().any(|it| it.contains("plimsoll.dev/class=none")), "{why:?}");
     lab.expect("admin", "explain pod hog-node-0", 0, "it has not opted in").await?;
     lab.expect("admin", "explain node node-0", 0, "Busy level of default/hog-node-0").await?;
     lab.expect("admin", "explain node nowhere", 1, "there is no node named nowhere").await?;
@@ -142,32 +138,5 @@ async fn workloads_targets_tenants_and_jobs_are_listed_and_explained() -> Result
     lab.expect("admin", "explain job checksum-1", 3, "Move the deadline").await?;
     let findings: Vec<serde_json::Value> = lab.ask_json("admin", "doctor").await?;
     assert_eq!((&findings[1]["check"], &findings[1]["health"]), (&json!("crds"), &json!("Ok")));
-    Ok(())
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "a benchmark"]
-async fn time_top_at_5000_nodes() -> Result<()> {
-    let mut lab = Lab::start("own", 1, "").await?;
-    lab.operator.start(&lab.plane, "").await?;
-    let (api, size) =
-        (Api::<Node>::all(lab.plane.client.clone()), json!({"cpu": "16", "memory": "64Gi", "pods": "110"}));
-    let add = async |number: usize| {
-        let name = format!("large-{number}");
-        let node = json!({"metadata": {"name": name}, "status": {"capacity": size, "allocatable": size}});
-        api.create(&Default::default(), &serde_json::from_value(node)?).await?;
-        for replica in 0..2 {
-            let own = json!({"metadata": {"name": format!("{name}-{replica}")}, "spec": {"nodeName": name, "tolerations": [{"operator": "Exists"}]}});
-            lab.create(&merged(pod("filler", None), own)).await?;
-        }
-        anyhow::Ok(())
-    };
-    futures::stream::iter(1..5000).map(Ok).try_for_each_concurrent(16, add).await?;
-    for line in ["top nodes", "top nodes -o json", "top workloads -A", "explain node large-7"].repeat(3) {
-        let began = Instant::now();
-        let (_, text) = lab.ask("admin", line).await?;
-        println!("{line}: {} lines in {:?}", text.lines().count(), began.elapsed());
-        ensure!(!text.starts_with("error"), "{text}");
-    }
     Ok(())
 }

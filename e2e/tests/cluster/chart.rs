@@ -185,6 +185,17 @@ async fn the_api_server_and_prometheus_accept_what_is_shipped() -> Result<()> {
         Ok(())
     };
     eventually(40, alerts).await?;
+    lab.plane.apply(crate::lab::deployment("web", 1, None)).await?;
+    let spec = json!({
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 2,
+        "load": {"prometheus": {"source": "absent", "query": "up"}}, "objectives": [{"name": "rate", "loadPerReplica": {}, "atMost": 10}],
+    });
+    lab.plane.apply(json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "ScalingTarget", "metadata": {"name": "web"}, "spec": spec})).await?;
+    eventually(40, async || {
+        let alerts = query(r#"ALERTS{condition="DataFresh"}"#).await?;
+        alerts.contains("PlimsollTargetsTroubled").then_some(()).context("missing data raises no alert")
+    })
+    .await?;
     let targets =
         dashboard["panels"].as_array().into_iter().flatten().flat_map(|panel| panel["targets"].as_array()).flatten();
     for target in targets {

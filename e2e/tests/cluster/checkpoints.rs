@@ -74,8 +74,9 @@ async fn a_checkpoint_larger_than_an_object_comes_back_whole() -> Result<()> {
         engine.advance(scale.start_of(number));
     }
     let store = || Store::<plimsoll::engine::Snapshot>::new(lab.plane.client.clone(), "plimsoll-system");
-    store().save(engine.snapshot(), Timestamp(1)).await?;
+    let parts = [0, 1].map(|part| engine.snapshot(part, 2));
+    store().save(parts.clone(), Timestamp(1)).await?;
     assert!(chunks(&lab).await?.len() >= 3);
-    assert!(store().load().await?.snapshot == Some(engine.snapshot()));
+    assert!(store().load().await?.snapshot.is_some_and(|loaded| loaded.eq(parts)));
     Ok(())
 }

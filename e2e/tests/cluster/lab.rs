@@ -8,6 +8,7 @@ use kube::Api;
 use kube::api::{ListParams, PostParams};
 use plimsoll::api::PodSummary;
 use plimsoll::units::Millicores;
+pub use plimsoll_e2e::merged;
 use plimsoll_e2e::{ControlPlane, Nodes, Operator, Process, eventually};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
@@ -35,29 +36,34 @@ pub async fn turn() -> MutexGuard<'static, ()> {
 impl Lab {
     /// A cluster with nodes of 8 cores, the example classes and a running operator, but no scheduler that calls it.
     pub async fn start(scheduler: &'static str, nodes: usize, flags: &str) -> Result<Self> {
-        Self::start_in(Some(turn().await), scheduler, nodes, flags).await
+        // Starting a control plane is most of a short test, so one is made ready while another test has its turn.
+        static NEXT: Mutex<()> = Mutex::const_new(());
+        let next = NEXT.lock().await;
+        let mut lab = Self::install(scheduler).await?;
+        lab._turn = Some(turn().await);
+        drop(next);
+        lab.open(nodes, flags).await
     }
 
     /// Another cluster for the same test.
     pub async fn neighbour(&self, nodes: usize) -> Result<Self> {
-        Self::start_in(None, "own", nodes, "").await
+        Self::install("own").await?.open(nodes, "").await
     }
 
-    async fn start_in(
-        _turn: Option<MutexGuard<'static, ()>>,
-        scheduler: &'static str,
-        nodes: usize,
-        flags: &str,
-    ) -> Result<Self> {
+    async fn install(scheduler: &'static str) -> Result<Self> {
         let plane = ControlPlane::start().await?;
-        let mut lab = Self {
+        Ok(Self {
             schedulers: if scheduler == "own" { vec![plane.start_stock_scheduler()?] } else { Vec::new() },
             operator: Operator::install(&plane, scheduler).await?,
             nodes: Nodes::start(&plane).await?,
             pods: Api::default_namespaced(plane.client.clone()),
             plane,
-            _turn,
-        };
+            _turn: None,
+        })
+    }
+
+    async fn open(self, nodes: usize, flags: &str) -> Result<Self> {
+        let mut lab = self;
         lab.nodes.set_demand(|pod| if pod.app == "web" { WEB_USAGE.into() } else { 0.0 });
         lab.nodes.add("node", nodes, Millicores(8000)).await?;
         lab.kubectl("apply -f config/examples/own-size.yaml -f config/examples/burstable-sizes.yaml").await?;
@@ -138,7 +144,7 @@ impl Lab {
     pub async fn per_node(&self, selector: &str) -> Result<BTreeMap<String, usize>> {
         let mut counts = BTreeMap::new();
         for node in self.summaries(selector).await?.into_iter().filter_map(|pod| pod.node) {
-            *counts.entry(node).or_default() += 1;
+            *counts.entry(node.to_string()).or_default() += 1;
         }
         Ok(counts)
     }
@@ -153,7 +159,10 @@ impl Lab {
     }
 
     pub async fn node_of(&self, name: &str) -> Result<String> {
-        PodSummary::of(&self.pods.get(name).await?).node.with_context(|| format!("{name} is not bound"))
+        PodSummary::of(&self.pods.get(name).await?)
+            .node
+            .map(|node| node.to_string())
+            .with_context(|| format!("{name} is not bound"))
     }
 
     /// Waits until kubectl prints something that contains `expected`.
@@ -176,11 +185,6 @@ impl Drop for Lab {
         println!("The operator's log:\n{log}");
         assert!(std::thread::panicking() || !(log.contains("panicked") || log.contains("forbidden")));
     }
-}
-
-pub fn merged(mut base: Value, changes: Value) -> Value {
-    json_patch::merge(&mut base, &changes);
-    base
 }
 
 pub fn container(name: &str, request: Option<&str>, limit: Option<&str>) -> Value {

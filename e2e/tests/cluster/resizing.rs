@@ -104,6 +104,23 @@ async fn a_resize_that_a_kubelet_or_a_quota_refuses_is_withdrawn_and_tried_as_it
         }
         lab.kubectl(&format!("delete pod {app}")).await?;
     }
+
+    // No request grows while another's fall is unconfirmed.
+    lab.kubectl("delete quota tight").await?;
+    lab.nodes.set_demand(|pod| if pod.app == "falls" { 900.0 } else { 100.0 });
+    for app in ["falls", "rises"] {
+        lab.create(&pod(app, Some("own-size"))).await?;
+    }
+    await_size(&lab, "rises", |(request, _)| request < 300).await?;
+    lab.plane.run("plimsoll pause").await?;
+    lab.nodes.set_resizing(Resizing::Ignores);
+    lab.nodes.set_demand(|pod| if pod.app == "rises" { 900.0 } else { 100.0 });
+    lab.await_slots(32).await?;
+    lab.plane.run("plimsoll resume").await?;
+    let asked = async |app| anyhow::Ok(resize::asked(&lab.pods.get(app).await?).request().0);
+    eventually(20, async || (asked("falls").await? < 700).then_some(()).context("nothing falls")).await?;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert!(asked("rises").await? < 300);
     Ok(())
 }
 

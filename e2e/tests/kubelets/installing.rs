@@ -109,6 +109,10 @@ async fn a_small_box_only_scales() -> Result<()> {
     ensure!(site.install(&options).await?.contains("WARNING: the kubelets' certificates are not verified"));
     site.apply(worker(1, None)).await?;
     scale_worker(&site, 2).await?;
+    // The image has no time zone files.
+    let day = json!({"name": "day", "schedule": {"timeZone": "Europe/Berlin", "start": "08:00", "end": "18:00"}});
+    site.run(&format!("kubectl patch sct worker --type=merge -p {}", json!({"spec": {"triggers": [day]}}))).await?;
+    site.await_output("kubectl get sct worker -o jsonpath={..reason}", "Listening").await?;
     let findings = site.run("plimsoll doctor").await?;
     ensure!(findings.contains("only scales") && findings.contains("certificates are not verified"), "{findings}");
     ensure!(site.run("kubectl get mutatingwebhookconfigurations -o name").await?.is_empty());

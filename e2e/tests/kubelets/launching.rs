@@ -26,7 +26,7 @@ async fn run(site: &Site, name: &str, image: &str, spec: Value) -> Result<(Strin
     let began = Instant::now();
     let node = PodSummary::of(&site.await_ready(&format!("app={name}"), 1).await?[0]).node.context("no node")?;
     let took = began.elapsed();
-    site.run(&format!("kubectl delete pod {name} --grace-period=0 --force")).await.map(|_| (node, took))
+    site.run(&format!("kubectl delete pod {name} --grace-period=0 --force")).await.map(|_| (node.to_string(), took))
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -82,7 +82,9 @@ async fn a_new_release_goes_to_the_node_with_its_base_layers_and_starts_twice_as
         .await?;
         eventually(30, async || (fetched().await? > before).then_some(()).context("its manifest is missing")).await?;
         site.run(&format!(r#"kubectl patch pod {name} --type merge -p {{"spec":{{"schedulingGates":[]}}}}"#)).await?;
-        ensure!(PodSummary::of(&site.await_ready(&format!("app={name}"), 1).await?[0]).node == Some(holder(app)));
+        ensure!(
+            PodSummary::of(&site.await_ready(&format!("app={name}"), 1).await?[0]).node == Some(holder(app).into())
+        );
     }
     let speed = samples().await?.get("pull_bytes_per_second");
     println!("it learned a speed of {speed:.0} bytes a second");

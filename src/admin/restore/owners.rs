@@ -30,7 +30,7 @@ impl Replacer {
     pub fn of(pod: &Pod) -> Option<Self> {
         let owner = Owner::of(&pod.metadata)?;
         let (kind, group) = KNOWN.into_iter().find(|(kind, _)| *kind == owner.kind)?;
-        Some(Self { kind, group, namespace: pod.namespace()?, name: owner.name })
+        Some(Self { kind, group, namespace: pod.namespace()?, name: owner.name.to_string() })
     }
 
     /// The same, unless it was the webhook that sent the pod to Plimsoll's scheduler, or nothing did.

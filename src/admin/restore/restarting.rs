@@ -57,7 +57,9 @@ impl<'a> Restarts<'a> {
     /// They may have room now, and so need no restart.
     async fn grow_neighbours(&mut self, gone: &Pod, results: &mut [Restored]) {
         let own = PodSummary::of(gone).node.filter(|_| !self.restorer.dry_run);
-        let Some(node) = self.nodes.iter().find(|node| node.metadata.name == own) else { return };
+        let Some(node) = self.nodes.iter().find(|node| node.metadata.name == own.as_deref().map(str::to_owned)) else {
+            return;
+        };
         self.full.remove(&node.name_any());
         for fresh in self.restorer.restore_node(node).await {
             let earlier = results.iter_mut().find(|earlier| earlier.entry.object == fresh.entry.object);
@@ -135,7 +137,7 @@ impl<'a> Restarts<'a> {
         mutation::undo(&mut replacement);
         let spec = replacement.spec.unwrap_or_default();
         for node in self.nodes.iter().filter(|node| Door::of(node).admits(&spec)) {
-            let (cpu, memory) = match node.metadata.name == own {
+            let (cpu, memory) = match node.metadata.name == own.as_deref().map(str::to_owned) {
                 true => (written.request() + overhead - resize::held(pod), 0),
                 false if is_tied(&spec) => continue,
                 false => (written.request() + overhead, memory_of(pod)),

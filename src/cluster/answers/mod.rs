@@ -30,7 +30,7 @@ fn with_credit(sum: Option<f64>, core_seconds: Option<f64>) -> Option<f64> {
 
 impl State {
     fn node_row(&self, node: NodeReport) -> NodeRow {
-        let residents = self.residents.get(&node.name);
+        let residents = self.residents.get(node.name.as_str());
         let credits = residents.into_iter().flatten().map(|uid| self.engine.credit(self.engine.pod_id(uid)?));
         NodeRow {
             pods: residents.map_or(0, FxHashSet::len),
@@ -55,27 +55,27 @@ impl State {
 
     /// The workloads of one namespace or of all, by name, counting only the pods with some UIDs if those are given.
     pub fn workload_rows(&mut self, namespace: Option<&str>, only: Option<&[String]>) -> Vec<WorkloadRow> {
-        let only: Option<FxHashSet<&String>> = only.map(|uids| uids.iter().collect());
+        let only: Option<FxHashSet<&str>> = only.map(|uids| uids.iter().map(String::as_str).collect());
         let (mut rows, mut risks) = (BTreeMap::<String, WorkloadRow>::new(), FxHashMap::default());
         for (uid, pod) in self.pods.iter().filter(|(_, pod)| namespace.is_none_or(|it| it == pod.namespace)) {
-            let is_selected = only.as_ref().is_none_or(|only| only.contains(uid));
+            let is_selected = only.as_ref().is_none_or(|only| only.contains(uid.as_str()));
             let node = pod.node.as_ref().filter(|_| is_selected).and_then(|node| self.engine.node_id(node));
             let Some((id, node)) = self.engine.pod_id(uid).zip(node) else { continue };
             let risk = *risks.entry(node).or_insert_with(|| self.engine.risk(node).unwrap_or(0.0));
             let owner = match (self.engine.pod_facts(id).and_then(|facts| facts.workload.as_ref()), &pod.owner) {
-                (Some(workload), _) => workload.owner.clone(),
+                (Some(workload), _) => workload.owner.to_string(),
                 (None, Some(owner)) => format!("{}/{}/{}", pod.namespace, owner.kind, owner.name),
                 (None, None) => continue,
             };
             let row = rows.entry(owner).or_insert_with_key(|owner| WorkloadRow {
-                namespace: pod.namespace.clone(),
+                namespace: pod.namespace.to_string(),
                 name: owner.split_once('/').unwrap_or_default().1.to_owned(),
                 used: Some(0),
                 busy_level: Some(0),
                 ..WorkloadRow::default()
             });
             let (report, sum) = (self.engine.pod_report(id), |a: Option<u32>, b| Some(a?.saturating_add(b?)));
-            row.class = row.class.take().or_else(|| pod.sized_by.clone());
+            row.class = row.class.take().or_else(|| pod.sized_by.as_deref().map(str::to_owned));
             row.written = row.written.saturating_add(pod.written.request().0);
             row.requested = row.requested.saturating_add(pod.request.0);
             row.used = sum(row.used, report.usage.map(whole));

@@ -32,8 +32,9 @@ impl State {
         it.figure("Risk", Some(percent(node.risk)));
         it.figure("Budget", node.budget);
         it.figure("Overloaded in the last day", node.observed_overload.map(percent));
-        let level =
-            |uid: &String| Some((self.engine.pod_report(self.engine.pod_id(uid)?).busy_level?, self.pods.get(uid)?));
+        let level = |uid: &crate::units::ArcStr| {
+            Some((self.engine.pod_report(self.engine.pod_id(uid)?).busy_level?, self.pods.get(uid.as_str())?))
+        };
         let mut busiest =
             Vec::from_iter(self.residents.get(name).filter(|_| sees_pods).into_iter().flatten().filter_map(level));
         busiest.sort_by_key(|(level, pod)| (std::cmp::Reverse(*level), &pod.name));

@@ -167,12 +167,9 @@ impl State {
         let open = self.doors.iter().filter(|(_, door)| object.spec.as_ref().is_some_and(|spec| door.admits(spec)));
         let (open, ids): (Vec<_>, Vec<_>) = open.filter_map(|node| Some((node, self.engine.node_id(node.0)?))).unzip();
         let (facts, mut nodes) = (self.facts_of(pod), Vec::new());
-        for (((name, door), id), with) in open.into_iter().zip(&ids).zip(self.engine.filter(&facts, &ids)) {
-            let residents = self.residents.get(name).into_iter().flatten().filter_map(|uid| self.pods.get(uid));
+        for (((name, _), id), with) in open.into_iter().zip(&ids).zip(self.engine.filter(&facts, &ids)) {
             let obstacle = match with.refusal {
-                _ if residents.map(|pod| pod.memory).sum::<u128>() + pod.memory > door.memory => {
-                    Obstacle::MemoryRequests
-                }
+                _ if !self.has_memory_for(name, pod.memory) => Obstacle::MemoryRequests,
                 _ if self.engine.unrequested(*id) < facts.request => Obstacle::CpuRequests,
                 Some(Refusal::OverBudget) => Obstacle::Risk,
                 Some(Refusal::FullWithoutData | Refusal::UnknownNode) => Obstacle::NoData,

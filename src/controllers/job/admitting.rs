@@ -122,7 +122,7 @@ impl Pass<'_> {
         let Some((run, brief)) = run.zip(session.brief.as_ref()) else { return };
         let (state, job) = (self.cluster.state(), (session.namespace(), run.uid.clone().unwrap_or_default()));
         let is_placed = |(uid, (pod, _)): (&String, &(PodRun, _))| {
-            pod.has_ended || state.pods.get(uid).is_some_and(|pod| pod.node.is_some())
+            pod.has_ended || state.pods.get(uid.as_str()).is_some_and(|pod| pod.node.is_some())
         };
         if !state.jobs.pods_of(&job).any(is_placed) {
             let ends = run.expected_finish.as_ref().or(run.deadline.as_ref()).map_or(self.now, |it| it.0);

@@ -25,6 +25,7 @@ use session::Session;
 
 use crate::cluster::Cluster;
 use crate::policy::deadlines::Queue;
+use crate::telemetry::Task;
 
 const AT_ONCE: usize = 8;
 
@@ -34,6 +35,7 @@ pub async fn run(cluster: Arc<Cluster>, queue: Queue, interval: Duration) {
     cluster.state().jobs.courses.clear();
     let mut knows_courses = false;
     loop {
+        let timer = cluster.metrics.time(Task::Jobs);
         let objects = Vec::from_iter(cluster.state().jobs.objects.values().filter(|it| !session::is_over(it)).cloned());
         let mut earlier = std::mem::take(&mut sessions);
         for object in objects {
@@ -52,6 +54,7 @@ pub async fn run(cluster: Arc<Cluster>, queue: Queue, interval: Duration) {
             admitting::admit(cluster, queue, sessions.values_mut().collect());
         }
         futures::stream::iter(sessions.values_mut()).for_each_concurrent(AT_ONCE, |it| it.act(cluster)).await;
+        drop(timer);
         tokio::time::sleep(interval.min(Duration::from_millis(500))).await;
     }
 }

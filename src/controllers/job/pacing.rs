@@ -19,7 +19,7 @@ impl Session {
         let (is_newest, run) =
             (self.status.runs[..at].iter().all(|it| it.outcome.is_some()), &mut self.status.runs[at]);
         let deadline = run.deadline.as_ref().map_or(now, |it| it.0);
-        let live: Vec<_> = state.jobs.pods_of(key).filter_map(|(uid, _)| state.pods.get(uid)).collect();
+        let live: Vec<_> = state.jobs.pods_of(key).filter_map(|(uid, _)| state.pods.get(uid.as_str())).collect();
         run.cpu = run.cpu.or(live.iter().find(|pod| pod.is_paced()).map(|pod| pod.baseline - pod.beside_its_work()));
         let request = live.iter().map(|pod| pod.request + pod.overhead - pod.beside_its_work()).min().or(run.cpu);
         let is_fixed = live.iter().any(|pod| pod.sizes.is_none()) || run.cpu.is_none();

@@ -25,7 +25,7 @@ impl Session {
             .jobs
             .batch_in(&namespace)
             .filter(|(_, job)| {
-                job.owner.kind == "CronJob" && Some(&job.owner.name) == self.object.spec.cron_job_name.as_ref()
+                job.owner.kind == "CronJob" && self.object.spec.cron_job_name.as_deref() == Some(&job.owner.name)
             })
             .filter(|(_, job)| Some(Time(job.created)) >= newest)
             .filter(|(_, job)| self.status.runs.iter().all(|run| run.uid.as_ref() != Some(&job.uid)))

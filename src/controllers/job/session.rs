@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
-use kube::api::{Patch, PatchParams};
+use anyhow::Context;
 use kube::{Api, Resource, ResourceExt};
-use serde_json::json;
 
 use super::brief::Brief;
 use crate::api::Mode;
@@ -230,17 +228,8 @@ impl Session {
         let Some((written, _)) = self.written.as_ref().filter(|(written, _)| *written != self.status) else {
             return Ok(());
         };
-        ensure!(cluster.leadership.is_leading(), "this replica no longer leads");
-        let is_same = json!({"op": "test", "path": "/metadata/uid", "value": self.object.uid()});
-        let patch = serde_json::from_value(json!([is_same, {"op": "add", "path": "/status", "value": self.status}]))?;
-        let (api, patch) = (self.api::<DeadlineJob>(cluster), Patch::Json::<()>(patch));
-        promptly(api.patch_status(&self.object.name_any(), &PatchParams::default(), &patch)).await?;
-        conditions::announce(
-            &cluster.announcer,
-            &self.object.object_ref(&()),
-            &written.conditions,
-            &self.status.conditions,
-        );
+        let (api, about) = (self.api::<DeadlineJob>(cluster), self.object.object_ref(&()));
+        conditions::write(cluster, &api, &about, &self.status, [&written.conditions, &self.status.conditions]).await?;
         self.written = Some((self.status.clone(), Instant::now()));
         Ok(())
     }

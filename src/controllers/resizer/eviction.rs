@@ -10,7 +10,7 @@ use crate::api::mutation::undo;
 use crate::api::{Mode, is_tied, memory_of};
 use crate::cluster::{State, evict, pod_reference, promptly};
 use crate::engine::PodId;
-use crate::units::{Millicores, Timestamp};
+use crate::units::{ArcStr, Millicores, Timestamp};
 
 /// When each node or workload may next be tried. A workload loses one pod an hour at most, so none goes round in circles.
 #[derive(Default)]
@@ -19,10 +19,10 @@ pub struct Evictions(FxHashMap<String, Timestamp>);
 struct Candidate {
     id: PodId,
     wants: Millicores,
-    namespace: String,
-    name: String,
-    uid: String,
-    workload: String,
+    namespace: ArcStr,
+    name: ArcStr,
+    uid: ArcStr,
+    workload: ArcStr,
 }
 
 impl Resizer {
@@ -37,10 +37,13 @@ impl Resizer {
             let pod = state.pods.get(uid).filter(|pod| {
                 pod.owner.as_ref().is_some_and(|it| ["ReplicaSet", "StatefulSet"].contains(&&*it.kind))
             })?;
-            state.classes.get(pod.sized_by.as_ref()?).filter(|class| class.object.spec.mode == Mode::Enforce)?;
+            state
+                .classes
+                .get(pod.sized_by.as_ref()?.as_str())
+                .filter(|class| class.object.spec.mode == Mode::Enforce)?;
             let workload = state.facts_of(pod).workload?.owner;
             let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
-            (!evictions.0.contains_key(&workload)).then(|| Candidate {
+            (!evictions.0.contains_key(workload.as_str())).then(|| Candidate {
                 id,
                 wants,
                 namespace,
@@ -62,17 +65,17 @@ impl Resizer {
             let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), &candidate.namespace);
             let Ok(pod) = promptly(pods.get(&candidate.name)).await else { continue };
             let Some(place) = safe_place(&mut cluster.state(), node, &candidate, &pod) else { continue };
-            if pod.uid().as_ref() != Some(&candidate.uid)
+            if pod.uid().as_deref() != Some(&candidate.uid)
                 || !cluster.leadership.is_leading()
                 || cluster.state().is_paused
             {
                 return;
             }
-            let outcome = promptly(evict(&cluster.client, &pod, false)).await;
+            let outcome = promptly(evict(&cluster.client_without_retries, &pod, false)).await;
             cluster.metrics.evictions.with_label_values(&[if outcome.is_ok() { "Evicted" } else { "Refused" }]).inc();
             if outcome.is_ok() {
                 let until = cluster.clock.now() + cluster.state().engine.hour();
-                self.evictions.lock().0.insert(candidate.workload, until);
+                self.evictions.lock().0.insert(candidate.workload.to_string(), until);
                 let note = format!("Evicted, because {node} has stayed overloaded and {place} has room for its burst");
                 return cluster.announcer.warning(
                     pod_reference(&candidate.namespace, &candidate.name, &candidate.uid),
@@ -89,12 +92,13 @@ fn safe_place(state: &mut State, own: &str, candidate: &Candidate, pod: &Pod) ->
     let mut written = pod.clone();
     undo(&mut written);
     let spec = written.spec.filter(|spec| !is_tied(spec))?;
-    let class = state.classes.get(state.pods.get(&candidate.uid)?.sized_by.as_ref()?)?;
+    let class = state.classes.get(state.pods.get(candidate.uid.as_str())?.sized_by.as_ref()?.as_str())?;
     let selector = kube::core::Selector::try_from(class.object.spec.node_selector.clone().unwrap_or_default()).ok()?;
     let open = state.doors.iter().filter(|(name, door)| {
-        let residents = state.residents.get(*name).into_iter().flatten().filter_map(|uid| state.pods.get(uid));
-        let memory: u128 = residents.map(|resident| resident.memory).sum();
-        *name != own && door.admits(&spec) && selector.matches(door.labels()) && memory + memory_of(pod) <= door.memory
+        *name != own
+            && door.admits(&spec)
+            && selector.matches(door.labels())
+            && state.has_memory_for(name, memory_of(pod))
     });
     let open: Vec<String> = open.map(|(name, _)| name.clone()).collect();
     open.into_iter().find(|name| {

@@ -23,6 +23,8 @@ use tokio::time::{Interval, MissedTickBehavior};
 use crate::api::resize::{self, Setback};
 use crate::cluster::resizing::{ResizeError, Resizes};
 use crate::cluster::{Cluster, pod_reference};
+use crate::telemetry::Task;
+use crate::units::ArcStr;
 
 const NODES_AT_ONCE: usize = 64;
 /// Each takes about a second to be confirmed. Fifteen a second cost a kubelet a third of a core.
@@ -44,12 +46,12 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let resizer =
         Arc::new(Resizer { cluster, setbacks: Mutex::default(), evictions: Mutex::default(), pace: pace.into() });
-    let (mut tasks, mut busy) = (JoinSet::<bool>::new(), FxHashMap::<tokio::task::Id, String>::default());
+    let (mut tasks, mut busy) = (JoinSet::<bool>::new(), FxHashMap::<tokio::task::Id, ArcStr>::default());
     // Nodes that are owed a look, in the order in which that came about.
     let (mut queue, mut queued, mut revision) = (std::collections::VecDeque::new(), FxHashSet::default(), None);
     let mut ticks = tokio::time::interval(interval.min(Duration::from_secs(1)));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let mut unfinished = FxHashSet::<String>::default();
+    let mut unfinished = FxHashSet::<ArcStr>::default();
     loop {
         tokio::select! {
             Some(ended) = tasks.join_next_with_id() => {
@@ -85,8 +87,10 @@ pub async fn run(cluster: Arc<Cluster>, interval: Duration) {
 
 impl Resizer {
     /// Returns whether the node needs another look soon.
-    async fn tend(self: Arc<Self>, node: String) -> bool {
+    async fn tend(self: Arc<Self>, node: ArcStr) -> bool {
+        let timer = self.cluster.metrics.time(Task::Resizer);
         let plan = plan::for_node(&mut self.cluster.state(), &node, &self.setbacks.lock(), self.cluster.clock.now());
+        drop(timer);
         let has_more = !plan.without_growth.is_empty() || plan.growth.is_some() || plan.is_waiting;
         // Room that these free is used only once their kubelet has confirmed it, which a later plan sees.
         let orders = plan.without_growth.into_iter().take(4 * PODS_AT_ONCE);

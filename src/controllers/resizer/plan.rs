@@ -96,7 +96,7 @@ fn goal_of(state: &State, node: NodeId, uid: &str, pod: &PodSummary, sizes: &Siz
     let (tenant, ranges) = (state.tenants.enforcing(&pod.namespace), state.limit_ranges_in(&pod.namespace));
     let grant = tenant.map_or(Some(None), |tenant| tenant.pool.grant(uid).map(Some))?;
     let is_flexible = tenant.is_some_and(|it| it.pool.member(uid).is_some_and(|member| member.ceiling.is_some()));
-    let has_class = pod.sized_by.as_ref().is_some_and(|class| state.classes.contains_key(class));
+    let has_class = pod.sized_by.as_ref().is_some_and(|class| state.classes.contains_key(class.as_str()));
     if state.has_autoscaler(pod) || !(has_class || tenant.is_some() || state.jobs.paces(pod)) {
         let written = sizes.applied.nearest(&pod.written, no_limit);
         let limit = grant.and_then(|it| it.limit).filter(|_| is_flexible || pod.holdings.limit.is_some());
@@ -160,9 +160,9 @@ pub fn for_node(state: &mut State, name: &str, setbacks: &Setbacks, now: Timesta
             plan.is_waiting = true;
             continue;
         }
-        let (namespace, name, from) = (pod.namespace.clone(), pod.name.clone(), sizes.applied.clone());
+        let (namespace, name, from) = (pod.namespace.to_string(), pod.name.to_string(), sizes.applied.clone());
         let to = from.without_growth(&goal).within_ratio(state.limit_ranges_in(&namespace));
-        let first = Order { uid: uid.clone(), namespace, name, to, from, cause };
+        let first = Order { uid: uid.to_string(), namespace, name, to, from, cause };
         if first.to != first.from || sizes.asked != sizes.applied {
             plan.without_growth.extend(setbacks.allow(&first, now).then_some(first));
         } else if goal != first.from {
@@ -194,7 +194,8 @@ fn safe_room(state: &State, name: &str, node: NodeId, now: Timestamp) -> Millico
 /// Takes the room that an order needs of its node and its tenant, if that is still there, so that nothing else does.
 pub fn claim_room(state: &mut State, name: &str, order: &Order, now: Timestamp) -> bool {
     let has_room = |node| safe_room(state, name, node, now) >= order.growth();
-    let limit = order.to.running_limit().zip(state.pods.get(&order.uid)).map(|(limit, pod)| limit + pod.overhead);
+    let limit =
+        order.to.running_limit().zip(state.pods.get(order.uid.as_str())).map(|(limit, pod)| limit + pod.overhead);
     let is_granted = state.engine.node_id(name).is_some_and(has_room)
         && state
             .tenants

@@ -62,6 +62,7 @@ pub struct Targets {
     /// The models of targets that have no session yet.
     recalled: Mutex<Models>,
     sessions: Mutex<BTreeMap<Name, Arc<Session>>>,
+    figure_writes: Mutex<status::FigureWrites>,
 }
 
 struct Task {
@@ -74,7 +75,8 @@ impl Targets {
     /// A controller that has learned nothing.
     pub fn new(cluster: Arc<Cluster>, settings: Settings) -> anyhow::Result<Arc<Self>> {
         let prober = Prober::new(settings.timeout())?;
-        Ok(Arc::new(Self { cluster, settings, prober, recalled: Mutex::default(), sessions: Mutex::default() }))
+        let (recalled, sessions, figure_writes) = Default::default();
+        Ok(Arc::new(Self { cluster, settings, prober, recalled, sessions, figure_writes }))
     }
 
     /// Prepares a run from these models. Nothing else is kept, because another leader may have acted since the last.

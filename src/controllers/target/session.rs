@@ -20,6 +20,7 @@ use crate::api::FieldError;
 use crate::api::target::{ScalingMode, ScalingTarget, TargetRules};
 use crate::engine::scaling::{Learned, Scaler};
 use crate::policy::scaling::Pace;
+use crate::telemetry::Task;
 
 /// A week and a day, for the weekly shape; or as many steps as that has at the default interval.
 const HISTORY: Duration = Duration::from_secs(8 * 86_400);
@@ -124,7 +125,7 @@ impl Session {
             if !std::mem::take(&mut is_news) {
                 ticks.tick().await;
             }
-            let now = targets.cluster.clock.now();
+            let (now, _timer) = (targets.cluster.clock.now(), targets.cluster.metrics.time(Task::Target));
             let scale = self.scale(targets, &mut *self.acting.lock().await).await;
             if let Some(scale) = scale {
                 let measured = reader.read(targets, &scale, now).await;
@@ -182,7 +183,7 @@ impl Session {
             readiness: moved.err().unwrap_or(readiness),
         };
         let status = status::of(self, outcome, latest.as_ref(), publisher.latest());
-        publisher.publish(cluster, &self.about, status, targets.settings.pace).await;
+        publisher.publish(targets, &self.about, status).await;
     }
 
     /// Gives a new forecast the load's past. Scaling does not wait for it.

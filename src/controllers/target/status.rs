@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::Patch;
 use kube::{Api, Resource};
-use serde_json::json;
 
 use super::Targets;
 use super::authority::readiness;
@@ -15,10 +13,11 @@ use super::signals::Measured;
 use super::wording::{self, figure, percent};
 use crate::api::FieldError;
 use crate::api::target::{ForecastStatus, ObjectiveStatus, RecordStatus, ScalingTarget, TargetStatus, TriggerStatus};
-use crate::cluster::{Cluster, as_plimsoll, promptly};
+use crate::cluster::Cluster;
 use crate::controllers::conditions::{self, Finding, SCALING_LIMITED};
 use crate::engine::scaling::{Decision, Scaler};
-use crate::policy::scaling::{Limit, Pace};
+use crate::policy::allowance::Allowance;
+use crate::policy::scaling::Limit;
 use crate::telemetry::Metrics;
 use crate::units::Timestamp;
 
@@ -27,6 +26,10 @@ const WITHIN_BUDGET: &str = "WithinBudget";
 const TRIGGERS_HEARD: &str = "TriggersHeard";
 /// Figures that change with no decision are written after this many steps; and steps that change nothing else, never.
 const FIGURES_EVERY: u32 = 4;
+/// Thousands of targets would keep the API server busy with noise, so they share this many such writes each second.
+pub type FigureWrites = Allowance<5>;
+/// One that has had no turn for this many steps is written anyway.
+const FIGURES_AT_LEAST_EVERY: u32 = 40;
 
 /// What came of one decision.
 pub struct Outcome {
@@ -154,10 +157,7 @@ fn headlines(status: &TargetStatus) -> impl PartialEq {
 
 /// All but the count of samples, which grows even while nothing happens.
 fn figures(status: &TargetStatus) -> TargetStatus {
-    let forecast = status
-        .forecast
-        .clone()
-        .map(|forecast| ForecastStatus { samples: forecast.samples.max(1).ilog2().into(), ..forecast });
+    let forecast = status.forecast.clone().map(|forecast| ForecastStatus { samples: 0, ..forecast });
     TargetStatus { forecast, ..status.clone() }
 }
 
@@ -170,11 +170,16 @@ impl Publisher {
         &self.latest
     }
 
-    pub async fn publish(&mut self, cluster: &Cluster, about: &ObjectReference, status: TargetStatus, pace: Pace) {
+    pub async fn publish(&mut self, targets: &Targets, about: &ObjectReference, status: TargetStatus) {
+        let (cluster, step, now) = (&targets.cluster, targets.settings.pace.0, targets.cluster.clock.now());
+        let samples = |status: &TargetStatus| status.forecast.as_ref().map_or(0, |forecast| forecast.samples);
+        let has_loaded_history = samples(&status) > 2 * samples(&self.latest).max(1);
         self.latest = status;
-        let is_due = cluster.clock.now().since(self.at) + pace.0 / 2 >= pace.0 * FIGURES_EVERY;
-        if headlines(&self.latest) != headlines(&self.written)
-            || (is_due && figures(&self.latest) != figures(&self.written))
+        let has_waited = |steps| now.since(self.at) + step / 2 >= step * steps;
+        let has_turn = || has_waited(FIGURES_AT_LEAST_EVERY) || targets.figure_writes.lock().take(now);
+        if has_loaded_history
+            || headlines(&self.latest) != headlines(&self.written)
+            || (has_waited(FIGURES_EVERY) && figures(&self.latest) != figures(&self.written) && has_turn())
         {
             self.write(cluster, about).await;
         }
@@ -202,12 +207,9 @@ impl Publisher {
     async fn write(&mut self, cluster: &Cluster, about: &ObjectReference) {
         let [namespace, name] = [&about.namespace, &about.name].map(|part| part.as_deref().unwrap_or_default());
         let api: Api<ScalingTarget> = Api::namespaced(cluster.client.clone(), namespace);
-        let patch = Patch::Merge(json!({"metadata": {"uid": about.uid}, "status": self.latest}));
-        match promptly(api.patch_status(name, &as_plimsoll(), &patch)).await {
-            Ok(_) => {
-                conditions::announce(&cluster.announcer, about, &self.written.conditions, &self.latest.conditions);
-                (self.written, self.at) = (self.latest.clone(), cluster.clock.now());
-            }
+        let change = [&self.written.conditions[..], &self.latest.conditions];
+        match conditions::write(cluster, &api, about, &self.latest, change).await {
+            Ok(()) => (self.written, self.at) = (self.latest.clone(), cluster.clock.now()),
             Err(error) => tracing::warn!(namespace, name, %error, "cannot write a target's status"),
         }
     }

@@ -1,13 +1,13 @@
 //! Hearing a target's triggers, and knowing when one cannot be heard.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use futures::future::join_all;
 
 use super::Targets;
 use super::session::Session;
 use crate::api::target::{Mqtt, Payload, TriggerSource};
+use crate::policy::allowance::Allowance;
 use crate::policy::scaling::Report;
 use crate::sources::Signal;
 use crate::sources::message::{self, Meaning};
@@ -38,8 +38,7 @@ pub struct Ear {
     has_read: bool,
     /// The availability topics that say offline.
     offline: BTreeSet<String>,
-    /// The present second, and the messages in it.
-    rate: (Timestamp, u32),
+    rate: Allowance<MOST_MESSAGES_PER_SECOND>,
     /// The latest message, if it was skipped for coming too fast. Its level must not be lost.
     skipped: Option<Vec<u8>>,
 }
@@ -65,14 +64,6 @@ impl Ear {
     fn set_source(&mut self, trouble: Option<String>) -> bool {
         std::mem::take(&mut self.is_starting) | std::mem::replace(&mut self.source_trouble, trouble).is_some()
     }
-
-    fn admits(&mut self, now: Timestamp) -> bool {
-        if now.since(self.rate.0) >= Duration::from_secs(1) {
-            self.rate = (now, 0);
-        }
-        self.rate.1 = self.rate.1.saturating_add(1);
-        self.rate.1 <= MOST_MESSAGES_PER_SECOND
-    }
 }
 
 impl Session {
@@ -81,7 +72,7 @@ impl Session {
         let now = targets.cluster.clock.now();
         let is_admitted = {
             let mut ear = self.ears[trigger].lock();
-            let is_admitted = ear.admits(now);
+            let is_admitted = ear.rate.take(now);
             ear.skipped = (!is_admitted && payload.len() <= message::MOST_BYTES).then(|| payload.to_vec());
             is_admitted
         };
@@ -159,15 +150,24 @@ pub async fn listen(session: &Session, targets: &Targets) {
 }
 
 async fn subscribe(session: &Session, targets: &Targets, trigger: usize, mqtt: &Mqtt) -> Result<(), String> {
+    // Its messages come under another name, and would be taken from the group's other members.
+    if ["$share/", "$queue/"].iter().any(|prefix| mqtt.topic.starts_with(prefix)) {
+        return Err("is a shared subscription: name the plain topic".to_owned());
+    }
     let broker = targets.sources().broker(&mqtt.source, &session.namespace)?;
     let (topics, ear) = ([mqtt.availability_topics(), vec![mqtt.topic.clone()]].concat(), &session.ears[trigger]);
     let on_notice = |notice: Notice<'_>| match notice {
         Notice::Subscribed => {
-            let has_read = ear.lock().has_read;
-            *ear.lock() = Ear { has_read, ..Ear::default() };
+            // A broker may send a retained message before it confirms.
+            let Ear { has_read, offline, .. } = std::mem::take(&mut *ear.lock());
+            *ear.lock() = Ear { has_read, offline, ..Ear::default() };
             session.scaler.lock().sense(trigger, targets.cluster.clock.now(), Report::Gap);
         }
-        Notice::Lost(why) => drop(ear.lock().set_source(Some(why))),
+        Notice::Lost(why) => {
+            let mut ear = ear.lock();
+            ear.set_source(Some(why));
+            ear.offline.clear();
+        }
         Notice::Message { topic, payload, is_retained } if topic + 1 == topics.len() => {
             session.hear(targets, trigger, payload, is_retained).ok();
         }

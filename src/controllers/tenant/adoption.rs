@@ -24,7 +24,7 @@ pub async fn run(cluster: &Cluster, interval: Duration) {
 
 fn orphans(state: &State) -> Vec<String> {
     let pools = state.tenants.all.values().filter(|it| it.enforced().is_some() && it.has_budget).map(|it| &it.pool);
-    let is_orphan = |uid: &&String| state.pods.get(*uid).is_some_and(|pod| state.is_adoptable(pod));
+    let is_orphan = |uid: &&String| state.pods.get(uid.as_str()).is_some_and(|pod| state.is_adoptable(pod));
     pools.flat_map(|pool| pool.uids()).filter(is_orphan).cloned().collect()
 }
 

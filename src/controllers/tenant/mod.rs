@@ -21,6 +21,7 @@ use crate::cluster::{Cluster, State};
 use crate::engine::tenancy::Figures;
 use crate::policy::tenancy::Amounts;
 use crate::telemetry::ClusterFigures;
+use crate::telemetry::Task;
 use crate::units::Timestamp;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -74,6 +75,7 @@ async fn keep_planning(cluster: &Cluster, interval: Duration) {
                 has_news && last.at.elapsed() >= interval.min(REST * last.took)
             });
             if is_due {
+                let _timer = cluster.metrics.time(Task::Tenant);
                 let revised: Vec<String> = pool.uids().filter(|_| is_revised).cloned().collect();
                 revised.iter().for_each(|uid| state.seat(uid));
                 plan(state, &name, cluster.clock.now());

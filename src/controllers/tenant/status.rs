@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource as _, ResourceExt};
+use kube::{Api, Resource as _};
 
 use super::meters::Meters;
 use super::{Board, Notes};
@@ -12,7 +11,7 @@ use crate::api::Mode;
 use crate::api::tenant::{ClusterStatus, NamespaceStatus, TenantCapacity, TenantStatus};
 use crate::cluster::admission::Hold;
 use crate::cluster::tenants::Tenant;
-use crate::cluster::{Cluster, State, promptly};
+use crate::cluster::{Cluster, State};
 use crate::controllers::conditions::{self, Finding};
 use crate::engine::tenancy::Report;
 use crate::policy::tenancy::Resource;
@@ -41,15 +40,9 @@ pub async fn run(cluster: &Cluster, board: &Board, interval: Duration) {
                 continue;
             }
             *due = Instant::now() + READINGS_PER_WRITE * interval;
-            let patch = Patch::Merge(serde_json::json!({"metadata": {"uid": tenant.uid()}, "status": status}));
-            match promptly(api.patch_status(name, &PatchParams::default(), &patch)).await {
-                Ok(_) => conditions::announce(
-                    &cluster.announcer,
-                    &tenant.object_ref(&()),
-                    &earlier.conditions,
-                    &status.conditions,
-                ),
-                Err(error) => tracing::warn!(tenant = name, "cannot write the status: {error:#}"),
+            let change = [&earlier.conditions[..], &status.conditions];
+            if let Err(error) = conditions::write(cluster, &api, &tenant.object_ref(&()), &status, change).await {
+                tracing::warn!(tenant = name, "cannot write the status: {error:#}");
             }
         }
         tokio::time::sleep(interval.min(LONGEST_INTERVAL)).await;

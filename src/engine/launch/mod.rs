@@ -211,6 +211,11 @@ impl Launches {
         self.site(node).into_iter().for_each(|site| site.held.retain(|held| held.image != image));
     }
 
+    /// How many of a workload's pods each node has.
+    pub(super) fn pods_of(&self, owner: &str) -> Option<&FxHashMap<NodeId, u32>> {
+        self.groups.get(&Needs::default().groups(owner)[0])
+    }
+
     /// Forgets a node.
     pub fn remove_node(&mut self, node: NodeId) {
         self.sites.remove(node);

@@ -79,7 +79,7 @@ impl Demand<'_> {
     pub fn at(&self, index: usize) -> f32 {
         let series = self.history.series();
         let own = if index >= self.shift { index - self.shift } else { index + series.len() - self.shift };
-        (self.scale * series[own]).min(self.size.limit.unwrap_or(f32::MAX))
+        (self.scale * self.history.at(own)).min(self.size.limit.unwrap_or(f32::MAX))
     }
 
     /// The whole pod as a draw from its class; or its baseline, while nothing is known of the class.

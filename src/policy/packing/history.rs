@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::stats::kernels::{greatest, level_passed_by, mean_and_deviation};
+use fixedbitset::FixedBitSet;
+
+use crate::stats::Compact;
+use crate::stats::kernels::{level_passed_by, mean_and_deviation};
 use crate::units::{Timescale, Timestamp};
 
 /// A workload's usual peak is the level that it passes for this share of the time.
@@ -26,8 +29,8 @@ pub enum Alignment {
 pub struct History {
     scale: Timescale,
     alignment: Alignment,
-    series: Vec<f32>,
-    measured: Vec<bool>,
+    series: Vec<Compact>,
+    measured: FixedBitSet,
     /// The number of the last slot that had a sample.
     latest: u64,
     slots_seen: usize,
@@ -63,8 +66,8 @@ impl History {
         Self {
             scale,
             alignment,
-            series: vec![0.0; scale.week()],
-            measured: vec![false; scale.week()],
+            series: vec![Compact::default(); scale.week()],
+            measured: FixedBitSet::with_capacity(scale.week()),
             latest: 0,
             slots_seen: 0,
             records: VecDeque::new(),
@@ -95,7 +98,7 @@ impl History {
         if oldest <= self.run_lengths[0] {
             // A new run. What lies beyond the last few is dropped, or one run that hung would dilute all others.
             let longest = self.run_lengths.into_iter().max().unwrap_or_default();
-            self.measured.iter_mut().skip(longest + 1).for_each(|measured| *measured = false);
+            self.measured.remove_range((longest + 1).min(self.scale.week())..);
             self.run_lengths.rotate_right(1);
         }
         self.run_lengths[0] = oldest;
@@ -103,7 +106,7 @@ impl History {
             let usage = same_age.iter().map(|(_, usage)| usage).sum::<f32>() / same_age.len() as f32;
             let index = same_age[0].0 % self.scale.week();
             // A heavier run counts at once; a lighter one only halfway, as it may be the exception.
-            let earlier = if self.measured[index] { self.series[index] } else { usage };
+            let earlier = if self.measured[index] { self.at(index) } else { usage };
             self.store(slot, index, usage.max((usage + earlier) / 2.0));
         }
         self.fit();
@@ -111,7 +114,8 @@ impl History {
 
     fn store(&mut self, slot: u64, index: usize, usage: f32) {
         self.slots_seen += usize::from(self.slots_seen == 0 || slot > self.latest);
-        (self.series[index], self.measured[index], self.latest) = (usage, true, slot);
+        (self.series[index], self.latest) = (Compact::new(usage), slot);
+        self.measured.insert(index);
 
         let memory = RECORD_WEEKS * self.scale.week() as u64;
         while self.records.front().is_some_and(|(set, _)| set + memory < slot) {
@@ -128,18 +132,19 @@ impl History {
 
     /// Fills the gaps and works out the summary figures again.
     fn fit(&mut self) {
-        if self.measured.contains(&false) {
+        if !self.measured.is_full() {
             self.fill_gaps();
         }
-        self.peak = level_passed_by(&self.series, PEAK_SHARE);
-        (self.mean, self.deviation) = mean_and_deviation(&self.series);
+        let week = self.week();
+        self.peak = level_passed_by(&week, PEAK_SHARE);
+        (self.mean, self.deviation) = mean_and_deviation(&week);
     }
 
     /// Gives a gap a sample from the same time of another day, or else repeats the samples in turn.
     fn fill_gaps(&mut self) {
-        let samples: Vec<f32> = self.samples().collect();
-        for ((value, measured), sample) in self.series.iter_mut().zip(&self.measured).zip(samples.iter().cycle()) {
-            *value = if *measured { *value } else { *sample };
+        let samples: Vec<Compact> = self.measured.ones().map(|index| self.series[index]).collect();
+        for ((index, value), sample) in self.series.iter_mut().enumerate().zip(samples.iter().cycle()) {
+            *value = if self.measured[index] { *value } else { *sample };
         }
         if self.alignment == Alignment::Age || samples.len() < self.scale.hour() {
             return;
@@ -157,24 +162,37 @@ impl History {
     }
 
     /// Expected usage in each slot of the week.
-    pub fn series(&self) -> &[f32] {
+    pub fn series(&self) -> &[Compact] {
         &self.series
+    }
+
+    /// The same as plain numbers.
+    pub fn week(&self) -> Vec<f32> {
+        self.series.iter().map(|usage| (*usage).into()).collect()
+    }
+
+    /// Expected usage in one of them.
+    pub fn at(&self, index: usize) -> f32 {
+        self.series[index].into()
     }
 
     /// The values that were measured, not filled in.
     pub fn samples(&self) -> impl Iterator<Item = f32> {
-        self.series.iter().zip(&self.measured).filter(|(_, measured)| **measured).map(|(value, _)| *value)
+        self.measured.ones().map(|index| self.at(index))
     }
 
     /// Measurements by position: backwards from the latest slot, or onwards from a pod's start.
     pub fn positions(&self) -> impl Iterator<Item = Option<f32>> {
-        let week = self.scale.week();
-        (0..week).map(move |position| {
-            let index = match self.alignment {
-                Alignment::Clock => (self.scale.index_of(self.latest) + week - position) % week,
-                Alignment::Age => position,
-            };
-            self.measured[index].then(|| self.series[index])
+        self.indexes().map(|index| self.measured[index].then(|| self.at(index)))
+    }
+
+    /// Where in the series each of those lies.
+    fn indexes(&self) -> impl Iterator<Item = usize> + use<> {
+        let (week, latest, alignment) = (self.scale.week(), self.scale.index_of(self.latest), self.alignment);
+        (0..week).map(move |position| match alignment {
+            Alignment::Clock if position > latest => latest + week - position,
+            Alignment::Clock => latest - position,
+            Alignment::Age => position,
         })
     }
 
@@ -247,15 +265,13 @@ impl History {
         history.latest = scale.slot_at(saved.latest);
         history.slots_seen = ((saved.slots_seen as u64).saturating_mul(slot_millis) / own_millis) as usize;
         history.records = saved.records.iter().map(|(set, record)| (scale.slot_at(*set), *record)).collect();
-        for position in 0..scale.week() {
+        for (position, index) in history.indexes().enumerate() {
             let span = position as u64 * own_millis..(position as u64 + 1) * own_millis;
             let covered = (span.start / slot_millis) as usize..span.end.div_ceil(slot_millis) as usize;
-            let samples: Vec<f32> = covered.map_while(|old| saved.samples.get(old)).flatten().copied().collect();
-            let index = match alignment {
-                Alignment::Clock => (scale.index_of(history.latest) + scale.week() - position) % scale.week(),
-                Alignment::Age => position,
-            };
-            (history.series[index], history.measured[index]) = (greatest(&samples), !samples.is_empty());
+            if let Some(usage) = covered.map_while(|old| saved.samples.get(old)).flatten().copied().reduce(f32::max) {
+                history.series[index] = Compact::new(usage);
+                history.measured.insert(index);
+            }
         }
         history.run_lengths = [saved.samples.len() * slot_millis as usize / own_millis as usize; 3];
         history.note_record();
@@ -282,13 +298,13 @@ mod tests {
     fn unseen_days_repeat_the_same_time_of_day() {
         let busy_at_noon = |slot| if slot % 288 == 144 { 900.0 } else { 100.0 };
         let history = recorded(1000..1288, busy_at_noon);
-        assert_eq!(history.series(), (0..2016).map(busy_at_noon).collect::<Vec<_>>());
+        assert_eq!(history.week(), (0..2016).map(busy_at_noon).collect::<Vec<_>>());
     }
 
     #[test]
     fn a_gap_is_never_zero() {
         let history = recorded((0..6).chain(500..506), |_| 300.0);
-        assert!(history.series().iter().all(|usage| *usage == 300.0));
+        assert!(history.week().iter().all(|usage| *usage == 300.0));
         assert_eq!(history.samples().count(), 12);
     }
 
@@ -306,7 +322,7 @@ mod tests {
         for (slot, age, usage) in [(10, 0, 800.0), (11, 1, 200.0), (707, 0, 400.0), (708, 1, 300.0)] {
             history.record_by_age(slot, vec![(age, usage)]);
         }
-        assert_eq!(history.series()[..4], [600.0, 300.0, 600.0, 300.0]);
+        assert_eq!(history.week()[..4], [600.0, 300.0, 600.0, 300.0]);
     }
 
     #[test]

@@ -16,6 +16,7 @@ pub mod relief;
 pub mod requests;
 pub mod resizing;
 pub mod restoring;
+pub mod shortlist;
 mod surprises;
 pub mod traffic;
 mod unknowns;

@@ -186,12 +186,17 @@ impl Outlook {
 
     /// How well a pod that is within the budget would suit this node.
     pub fn preference(&self, pod: &Newcomer) -> Preference {
+        self.standing(|| (self.strain_with(Some(pod)) - self.strain) * self.capacity)
+    }
+
+    /// The same, given the cost of adding the pod to a node that is working.
+    pub fn standing(&self, cost: impl FnOnce() -> f32) -> Preference {
         // A node is not light just because its pods' bursts have left the week.
         let fullness = (self.busy_level() + SHOWN_IN_SCORES * self.shown) / self.capacity;
         if fullness < LIGHT {
             Preference::Light { emptiness: 1.0 - fullness }
         } else {
-            Preference::Working { cost: (self.strain_with(Some(pod)) - self.strain) * self.capacity }
+            Preference::Working { cost: cost() }
         }
     }
 }

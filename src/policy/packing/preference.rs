@@ -26,6 +26,17 @@ pub enum Preference {
 }
 
 impl Preference {
+    /// A number that sorts in the same order, as long as the figure is not negative.
+    pub fn rank(self) -> u64 {
+        let (kind, figure) = match self {
+            Self::Working { cost } => (0, cost),
+            Self::Light { emptiness } => (1, emptiness),
+            Self::Cramped { shortfall } => (2, shortfall),
+            Self::Empty { risk } => (3, risk),
+        };
+        kind << 32 | u64::from(figure.to_bits())
+    }
+
     /// The preference for the same node if it lacks this much room. Growth that may never come opens no empty node.
     pub fn short_of(self, shortfall: f32) -> Self {
         match self {

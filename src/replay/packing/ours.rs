@@ -82,7 +82,7 @@ impl Placer for Ours {
         let mut facts = PodFacts {
             started: workload.is_job().then(|| self.engine.now()),
             workload: Some(workload),
-            class: managed.then(|| CLASS.to_owned()),
+            class: managed.then(|| arcstr::literal!(CLASS)),
             managed,
             baseline: written.baseline(self.class),
             request: written.request(),

@@ -6,7 +6,7 @@ use prometheus_parse::{Sample, Scrape, Value};
 use rustc_hash::FxHashMap;
 
 use crate::policy::credits::Meter;
-use crate::units::Timestamp;
+use crate::units::{PodName, Timestamp, shared};
 
 const NODE: &str = "node_cpu_usage_seconds_total";
 const POD: &str = "pod_cpu_usage_seconds_total";
@@ -23,7 +23,7 @@ pub struct Usage {
     /// The whole node.
     pub node: f32,
     /// Each pod for which there is a rate, by namespace and name.
-    pub pods: Vec<((String, String), f32)>,
+    pub pods: Vec<(PodName, f32)>,
 }
 
 /// A page that says nothing of the node.
@@ -52,14 +52,16 @@ impl Counter {
         (value.is_finite() && value >= 0.0).then_some(Self { millis, core_seconds: value, rate: None })
     }
 
-    /// A repeated sample keeps its rate. A counter or a clock that went back starts again without one.
-    pub fn after(self, earlier: Option<Self>) -> Self {
+    /// A repeated sample keeps its rate. A counter or a clock that went back starts again without one. So does a clock
+    /// that has moved on much further than the time that has `passed`, which would make the rate almost zero.
+    pub fn after(self, earlier: Option<Self>, passed: Duration) -> Self {
         let Some(earlier) = earlier else { return self };
         let (millis, core_seconds) = (self.millis - earlier.millis, self.core_seconds - earlier.core_seconds);
         if millis == 0 {
             return earlier;
         }
-        let continues = (1..=MOST_GAP_MILLIS).contains(&millis) && core_seconds >= 0.0;
+        let most = (passed.as_millis() as i64).saturating_add(MOST_LAG_MILLIS).min(MOST_GAP_MILLIS);
+        let continues = (1..=most).contains(&millis) && core_seconds >= 0.0;
         Self { rate: continues.then(|| (core_seconds * 1e6 / millis as f64) as f32), ..self }
     }
 }
@@ -70,7 +72,7 @@ fn samples(page: &str, is_wanted: impl Fn(&&str) -> bool) -> Vec<Sample> {
 }
 
 /// The bytes of memory that a page shows a pod to be using.
-pub fn memory_of(page: &str, (namespace, pod): &(String, String)) -> Option<f64> {
+pub fn memory_of(page: &str, (namespace, pod): &PodName) -> Option<f64> {
     let samples = samples(page, |line| line.starts_with(MEMORY) && line.contains(pod.as_str()));
     let is_own = |it: &&Sample| it.labels.get("namespace") == Some(namespace) && it.labels.get("pod") == Some(pod);
     samples.iter().filter(is_own).find_map(Counter::read).map(|gauge| gauge.core_seconds).filter(|bytes| *bytes > 0.0)
@@ -79,8 +81,9 @@ pub fn memory_of(page: &str, (namespace, pod): &(String, String)) -> Option<f64>
 /// The last readings of one kubelet.
 #[derive(Debug, Default)]
 pub struct Counters {
+    read_at: Timestamp,
     node: Option<Counter>,
-    pods: FxHashMap<(String, String), Counter>,
+    pods: FxHashMap<PodName, Counter>,
 }
 
 impl Counters {
@@ -91,17 +94,17 @@ impl Counters {
     }
 
     /// Each pod's running total, as the last page had it.
-    pub fn meters(&self) -> impl Iterator<Item = (&(String, String), Meter)> {
+    pub fn meters(&self) -> impl Iterator<Item = (&PodName, Meter)> {
         self.pods.iter().map(|(name, pod)| (name, self.as_meter(pod)))
     }
 
     /// One pod's.
-    pub fn meter(&self, name: &(String, String)) -> Option<Meter> {
+    pub fn meter(&self, name: &PodName) -> Option<Meter> {
         self.pods.get(name).map(|pod| self.as_meter(pod))
     }
 
     /// Takes in a page. There is usage only if the node's counter has moved on since the last one.
-    pub fn read(&mut self, page: &str) -> Result<Option<Usage>, PageError> {
+    pub fn read(&mut self, page: &str, now: Timestamp) -> Result<Option<Usage>, PageError> {
         let samples = samples(page, |line| [NODE, POD, FAILURE].iter().any(|name| line.starts_with(name)));
         let counters = |name| {
             let named = samples.iter().filter(move |sample| sample.metric == name);
@@ -110,10 +113,12 @@ impl Counters {
         if counters(FAILURE).any(|(_, failure)| failure.core_seconds > 0.0) {
             return Err(PageError::KubeletFailed);
         }
-        let node = counters(NODE).next().ok_or(PageError::NoNodeCounter)?.1.after(self.node);
+        let node = counters(NODE).next().ok_or(PageError::NoNodeCounter)?.1;
+        let passed = now.since(std::mem::replace(&mut self.read_at, now));
+        let node = node.after(self.node, passed);
         let pods = counters(POD).filter_map(|(labels, counter)| {
-            let name = (labels.get("namespace")?.to_owned(), labels.get("pod")?.to_owned());
-            let counter = counter.after(self.pods.get(&name).copied());
+            let name = (shared(labels.get("namespace")?), shared(labels.get("pod")?));
+            let counter = counter.after(self.pods.get(&name).copied(), passed);
             Some((name, counter))
         });
         self.pods = pods.collect();
@@ -141,7 +146,12 @@ mod tests {
 
     fn last_of(pages: &[String]) -> Result<Option<(f32, Option<f32>)>, PageError> {
         let mut counters = Counters::default();
-        let usage = pages.iter().map(|page| counters.read(page)).reduce(|_, later| later).unwrap()?;
+        let usage = pages
+            .iter()
+            .zip(0..)
+            .map(|(page, minute)| counters.read(page, Timestamp(60_000 * minute)))
+            .reduce(|_, later| later)
+            .unwrap()?;
         Ok(usage.map(|usage| (usage.node, usage.pods.first().map(|(_, rate)| *rate))))
     }
 
@@ -164,6 +174,12 @@ mod tests {
         let then = |node| last_of(&[start[0].clone(), start[1].clone(), page(node, ("10", 110))]);
         assert_eq!(then(("70", 120)), Ok(Some((1000.0, Some(500.0)))));
         assert_eq!(then(("150", 200)), Ok(Some((1000.0, None))));
+    }
+
+    #[test]
+    fn a_clock_that_jumps_ahead_gives_no_rate_until_the_next_page() {
+        let pages = [page(("50", 100), ("5", 100)), page(("60", 400), ("6", 400)), page(("70", 410), ("7", 410))];
+        assert_eq!([last_of(&pages[..2]), last_of(&pages)], [Ok(None), Ok(Some((1000.0, Some(100.0))))]);
     }
 
     #[test]

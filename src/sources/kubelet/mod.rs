@@ -3,10 +3,12 @@
 mod counters;
 mod throttling;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use counters::{Counters, PageError, Usage, memory_of};
-use http::{Request, StatusCode};
+use http::{Request, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
@@ -15,6 +17,9 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::root_cause;
 use crate::api::report::KubeletFault;
+
+/// An idle connection holds some 30 KiB and a file. With more kubelets than this, none is kept.
+const MOST_CONNECTIONS: usize = 500;
 
 /// One of a kubelet's pages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +72,10 @@ impl FetchError {
 
 /// A client for all kubelets, with the credentials that the operator shows the API server.
 #[derive(Clone)]
-pub struct Kubelets(kube::Client);
+pub struct Kubelets {
+    client: kube::Client,
+    are_many: Arc<AtomicBool>,
+}
 
 impl Kubelets {
     /// Makes the client.
@@ -79,9 +87,15 @@ impl Kubelets {
         }
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
+            .http1_max_buf_size(16 << 10)
             .build(config.rustls_https_connector()?);
         let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(http);
-        Ok(Self(kube::Client::new(service, config.default_namespace)))
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), are_many: Arc::default() })
+    }
+
+    /// Says how many kubelets there are.
+    pub fn expect(&self, count: usize) {
+        self.are_many.store(count > MOST_CONNECTIONS, Ordering::Relaxed);
     }
 
     /// Fetches a page of the kubelet at `host:port`.
@@ -91,12 +105,14 @@ impl Kubelets {
             Page::Cadvisor => ("cadvisor", 64 << 20),
         };
         let fetch = async {
-            let request = Request::get(format!("https://{address}/metrics/{name}")).body(Body::empty())?;
-            let (head, body) = self.0.send(request).await?.into_parts();
+            let request = Request::get(format!("https://{address}/metrics/{name}"));
+            let connection = if self.are_many.load(Ordering::Relaxed) { "close" } else { "keep-alive" };
+            let request = request.header(header::CONNECTION, connection).body(Body::empty())?;
+            let (head, body) = self.client.send(request).await?.into_parts();
             let page = Limited::new(body, most_bytes).collect().await?.to_bytes();
             Ok::<_, BoxError>((head.status, String::from_utf8(page.into())?))
         };
-        match tokio::time::timeout(timeout, fetch).await {
+        match tokio::time::timeout(timeout, Box::pin(fetch)).await {
             Ok(Ok((StatusCode::OK, page))) => Ok(page),
             Ok(Ok((status, _))) => Err(FetchError::Refused(status)),
             Ok(Err(error)) => Err(FetchError::Unreachable(error)),

@@ -6,13 +6,12 @@ use prometheus_parse::Scrape;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::Counter;
+use crate::units::{PodName, Timestamp, shared};
 
 const USED: &str = "container_cpu_usage_seconds_total{";
 const THROTTLED: &str = "container_cpu_cfs_throttled_periods_total{";
 /// A container is held back if it is throttled in one period of twenty. This is in thousandths of one each second.
 const HELD_BACK: f32 = 500.0;
-
-type PodName = (String, String);
 
 /// What a pod did between two pages.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,6 +34,7 @@ struct Series {
 /// The last readings of one kubelet.
 #[derive(Debug, Default)]
 pub struct Throttling {
+    read_at: Timestamp,
     counters: FxHashMap<Series, Counter>,
 }
 
@@ -45,18 +45,24 @@ impl Throttling {
     }
 
     /// Takes in a page. Returns each pod in a wanted namespace whose counters have moved on.
-    pub fn read(&mut self, page: &str, is_wanted: impl Fn(&str) -> bool) -> FxHashMap<PodName, PodActivity> {
+    pub fn read(
+        &mut self,
+        page: &str,
+        now: Timestamp,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> FxHashMap<PodName, PodActivity> {
+        let passed = now.since(std::mem::replace(&mut self.read_at, now));
         let lines = page.lines().filter(|line| line.starts_with(USED) || line.starts_with(THROTTLED));
         let samples = Scrape::parse(lines.map(|line| Ok(line.to_owned()))).map_or(Vec::new(), |page| page.samples);
         let counters = samples.iter().filter_map(|sample| {
             let label = |name| sample.labels.get(name).filter(|value| !["", "POD"].contains(value)).map(str::to_owned);
             let series = Series {
-                pod: (label("namespace").filter(|it| is_wanted(it))?, label("pod")?),
+                pod: (shared(&label("namespace").filter(|it| is_wanted(it))?), shared(&label("pod")?)),
                 container: label("container")?,
                 cgroup: label("id")?,
                 counts_throttling: THROTTLED.starts_with(&sample.metric),
             };
-            let counter = Counter::read(sample)?.after(self.counters.get(&series).copied());
+            let counter = Counter::read(sample)?.after(self.counters.get(&series).copied(), passed);
             Some((series, counter))
         });
         let counters = counters.collect();
@@ -95,7 +101,11 @@ mod tests {
     fn a_pod_is_the_sum_of_its_containers_and_those_that_are_throttled_are_named() {
         let mut throttling = Throttling::default();
         let mut read = |page: String| {
-            throttling.read(&page, |_| true).into_values().next().map(|it| (it.usage, it.throttled == ["proxy"]))
+            throttling
+                .read(&page, Timestamp::default(), |_| true)
+                .into_values()
+                .next()
+                .map(|it| (it.usage, it.throttled == ["proxy"]))
         };
         assert_eq!(read(page(10, &[("", "90", 0), ("app", "5", 0), ("proxy", "1", 0)])), None);
         let second = page(20, &[("", "190", 99), ("app", "10", 4), ("proxy", "2", 0)]);

@@ -54,7 +54,8 @@ pub fn newest_sample_query(query: &str) -> Option<String> {
         return None;
     }
     let mut selectors = Selectors(BTreeSet::new());
-    let Ok(_) = walk_expr(&mut selectors, &parser::parse(query).ok()?);
+    // The parser panics on a duration such as 1e30.
+    let Ok(_) = walk_expr(&mut selectors, &std::panic::catch_unwind(|| parser::parse(query)).ok()?.ok()?);
     // The label keeps `or` from dropping all but the first.
     let newest = |(number, (selector, range)): (usize, (String, _))| {
         format!(r#"label_replace({}, "n", "{number}", "", "")"#, newest_of(&selector, range))

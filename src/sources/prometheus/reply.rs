@@ -156,6 +156,7 @@ mod tests {
             (with(vector(&[]), "warnings", json!(["no store answered"])), missing, false),
             (vector(&[]), missing, true),
             (data("vector", Value::Null), missing, true),
+            (vector(&["-Inf"]), missing, false),
             (vector(&["NaN"]), missing, true),
             (vector(&["+Inf"]), missing, false),
             (vector(&["-1"]), missing, false),

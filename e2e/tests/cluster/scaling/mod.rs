@@ -111,6 +111,16 @@ impl Scene {
         .await
     }
 
+    /// Waits until the only target has a forecast, and for this many steps more.
+    async fn await_learning(&self, steps: u32) -> Result<()> {
+        self.await_status("web", |status| status.forecast.is_some()).await?;
+        let taken = async || {
+            anyhow::Ok(self.lab.operator.samples().await?.get(r#"task_duration_seconds_count{task="Target"}"#))
+        };
+        let goal = taken().await? + f64::from(steps);
+        eventually(60, async || (taken().await? > goal).then_some(()).context("too few steps")).await
+    }
+
     /// Waits for a condition whose `TYPE=STATUS REASON: MESSAGE` contains each of some texts.
     async fn await_condition(&self, name: &str, texts: &[&str]) -> Result<TargetStatus> {
         let has_all = |line: String| texts.iter().all(|text| line.contains(text));

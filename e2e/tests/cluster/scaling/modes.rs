@@ -101,6 +101,7 @@ async fn a_target_yields_to_whatever_else_scales_its_workload() -> Result<()> {
     scene.stays(2, 1..=1).await?;
     scene.await_replicas(3..=3).await?;
 
+    assert_eq!(scene.lab.kubectl("get sct web -o jsonpath={.metadata.generation}").await?, "1");
     scene.apply(target(json!({"mode": "Assist", "minReplicas": 4}))).await?;
     scene.await_condition("web", &["Ready=False NoAutoscaler"]).await?;
     let keda = json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "orders", "uid": "1", "controller": true});
@@ -126,5 +127,6 @@ async fn idle_targets_are_not_written_and_go_at_once_without_the_operator() -> R
     })
     .await?;
     scene.lab.operator.process = None;
-    scene.lab.kubectl("delete scalingtargets --all --timeout=10s").await.map(drop)
+    scene.apply(json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((20..100).map(observer))})).await?;
+    scene.lab.kubectl("delete crd --all --timeout=30s").await.map(drop)
 }

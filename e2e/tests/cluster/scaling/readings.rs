@@ -12,7 +12,7 @@ async fn no_bad_reading_scales_down() -> Result<()> {
     scene.service.set_rate(75.0);
     let prometheus = scene.start_prometheus().await?;
     scene.apply(simple_target(json!({}))).await?;
-    scene.await_status("web", |status| status.forecast.as_ref().is_some_and(|it| it.samples > 64)).await?;
+    scene.await_learning(64).await?;
     let busy = scene.await_replicas(8..).await?;
 
     // The load has nearly gone, so only the faults keep the count up.

@@ -40,7 +40,7 @@ async fn a_door_event_raises_replicas_before_the_load_arrives() -> Result<()> {
     let noisy = json!({"name": "noisy", "mqtt": {"source": "building", "topic": "meter"}});
     scene.apply(target(json!({"minReplicas": 4, "triggers": [door, noisy]}))).await?;
     scene.await_condition("web", &["TriggersHeard=True"]).await?;
-    scene.await_status("web", |status| status.forecast.as_ref().is_some_and(|it| it.samples > 32)).await?;
+    scene.await_learning(32).await?;
 
     // Neither the retained message, nor a repeated state, nor a stale change, nor one while offline is an arrival.
     scene.say(DOOR, occupancy(true), false).await?;

@@ -123,6 +123,19 @@ async fn running_pods_are_observed_then_adopted_and_credit_and_full_nodes_bound_
     lab.create(&on("small", member("cramped", "100m"))).await?;
     lab.await_limits([("old", 2700), ("metered", 300), ("cramped", 1000)]).await?;
     ensure!(most.get() <= 4000, "the limits added up to {}", most.get());
+
+    // A running BestEffort pod cannot be resized, and is not evicted for that.
+    lab.plane.apply(tenant("acme", json!({"mode": "Observe", "cpu": {"limit": "4"}}))).await?;
+    lab.await_output("get tenant acme -o jsonpath={..reason}", "Observing").await?;
+    lab.create(&merged(
+        on("node", member("bare", "1")),
+        json!({"spec": {"containers": [container("app", None, None)]}}),
+    ))
+    .await?;
+    lab.await_output("get pod bare -n shop", "Running").await?;
+    lab.plane.apply(tenant("acme", json!({"mode": "Enforce", "cpu": {"limit": "4"}}))).await?;
+    lab.await_output("get tenant acme -o jsonpath={..reason}", "UnlimitedPods").await?;
+    ensure!(!summary(&lab, "bare").await?.is_sized);
     Ok(())
 }
 

@@ -106,7 +106,7 @@ impl Placer for Peer {
             }
             None => Moments { mean: request.usage(), variance: 0.0 },
         };
-        let p95 = history.map(|history| level_passed_by(history.series(), 0.05));
+        let p95 = history.map(|history| level_passed_by(&history.week(), 0.05));
         self.pods.push(Pod { workload, request, limit: pod.limit, usage: None, p95, early_usage: Vec::new(), moments });
         match self.settings.policy {
             _ if !self.settings.packs(pod) => request,
