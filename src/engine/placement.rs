@@ -191,11 +191,11 @@ impl Engine {
         shortlist::pick(ranked.into_iter(), |at| applicant.assess(self.view(nodes[at].0)).refusal.is_none())
     }
 
-    /// Whether any node has room for a pod's request and would take it.
-    pub fn fits_anywhere(&mut self, pod: &PodFacts) -> bool {
+    /// Whether one of some nodes has room for a pod's request and would take it.
+    pub fn fits_any(&mut self, pod: &PodFacts, nodes: &[NodeId]) -> bool {
         let applicant = self.applicant(pod);
-        Vec::from_iter(self.nodes.keys()).into_iter().any(|node| {
-            applicant.assess(self.view(node).filter(|view| view.unrequested >= pod.request)).refusal.is_none()
+        nodes.iter().any(|node| {
+            applicant.assess(self.view(*node).filter(|view| view.unrequested >= pod.request)).refusal.is_none()
         })
     }
 

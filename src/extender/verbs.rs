@@ -42,6 +42,15 @@ fn shortlist(state: &mut State, pod: &Pod, facts: &PodFacts, names: &[String]) -
     (!picked.is_empty()).then(|| picked.into_iter().map(|at| names[at].clone()).collect())
 }
 
+/// Whether some node that the pod may run on has room for it, and would take it.
+fn fits_anywhere(state: &mut State, object: &Pod, pod: &PodSummary, facts: &PodFacts) -> bool {
+    let open = state.doors.iter().filter(|(name, door)| {
+        object.spec.as_ref().is_some_and(|spec| door.admits(spec)) && state.has_memory_for(name, pod.memory)
+    });
+    let nodes = Vec::from_iter(open.filter_map(|(name, _)| state.engine.node_id(name)));
+    state.engine.fits_any(facts, &nodes)
+}
+
 impl Extender {
     pub(super) async fn filter(&self, call: &NodesCall) -> Result<FilterReply, Failure> {
         let (pod, names) = (PodSummary::of(&call.pod), call.names()?);
@@ -52,7 +61,7 @@ impl Extender {
         let shortlist = shortlist(&mut self.cluster.state(), &call.pod, &facts, names);
         let reply = match shortlist {
             Some(node_names) => FilterReply { node_names, ..FilterReply::default() },
-            None => self.judge_all(call.pod.metadata.uid.as_deref(), &pod, &facts, names),
+            None => self.judge_all(&call.pod, &pod, &facts, names),
         };
         if self.pausing.holds(&self.cluster, &call.pod, &reply.node_names) {
             return Ok(FilterReply::refusing(names, pausing::REASON));
@@ -60,7 +69,7 @@ impl Extender {
         Ok(reply)
     }
 
-    fn judge_all(&self, uid: Option<&str>, pod: &PodSummary, facts: &PodFacts, names: &[String]) -> FilterReply {
+    fn judge_all(&self, object: &Pod, pod: &PodSummary, facts: &PodFacts, names: &[String]) -> FilterReply {
         let (mut state, mut reply) = (self.cluster.state(), FilterReply::default());
         let nodes = node_ids(&state.engine, names);
         let assessments = state.engine.filter(facts, &nodes);
@@ -70,10 +79,10 @@ impl Extender {
                 None => reply.node_names.push(name.clone()),
             }
         }
-        if let Some(uid) = uid.filter(|_| reply.node_names.is_empty()) {
+        if let Some(uid) = object.metadata.uid.as_deref().filter(|_| reply.node_names.is_empty()) {
             state.tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.withdraw(uid));
             let samples = samples_needed(names.len(), state.doors.len());
-            let samples = samples.map(|needed| if state.engine.fits_anywhere(facts) { needed } else { 0 });
+            let samples = samples.map(|needed| if fits_anywhere(&mut state, object, pod, facts) { needed } else { 0 });
             drop(state);
             self.waiting.add(&self.cluster, uid, pod, names.iter().zip(assessments).collect(), samples);
         }
@@ -98,7 +107,7 @@ impl Extender {
     pub(super) fn preempt(&self, call: PreemptCall) -> Result<PreemptReply, Failure> {
         let (pod, uid) = (PodSummary::of(&call.pod), uid_of(&call.pod).to_owned());
         let mut candidates = call.victims()?;
-        let (may_fit_elsewhere, state) = (self.waiting.is_resampling(&uid), self.cluster.state());
+        let (may_fit_elsewhere, state) = (self.waiting.defers_preemption(&uid), self.cluster.state());
         let is_held =
             state.tenants.enforcing(&pod.namespace).is_some_and(|it| !state.is_paused && !it.pool.covers(&uid));
         if pod.was_raised() || is_held || may_fit_elsewhere {

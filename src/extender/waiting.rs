@@ -27,6 +27,8 @@ const PODS_PER_ROUND: usize = 200;
 const CONCURRENT_WRITES: usize = 8;
 /// How long a pod that the watch has not reported is kept.
 const WATCH_PATIENCE: Duration = Duration::from_secs(2);
+/// The scheduler asks about preemption within this of a refusal. A later call is of an attempt that skipped the filter.
+const ONE_ATTEMPT: Duration = Duration::from_secs(2);
 /// A refusal often lapses within this, as pods end or requests follow usage.
 const BEFORE_SHOWING: Duration = Duration::from_secs(3);
 /// A shown pod is tried at its own size this often, because it may fit on a node where its raised request does not.
@@ -101,7 +103,11 @@ impl WaitingPods {
             return;
         }
         let nodes = refusals.iter().take(NODES_PER_POD).map(|(node, _)| (*node).clone()).collect();
-        (waiting.awaits, waiting.resamples) = (Awaits::Nodes(nodes), 0);
+        waiting.awaits = Awaits::Nodes(nodes);
+        // A nominated node is offered alone before each sample, and that must not start the count again.
+        if samples.is_some() {
+            waiting.resamples = 0;
+        }
         if assessment.refusal != Some(Refusal::UnknownNode) && !std::mem::replace(&mut waiting.is_announced, true) {
             let note = format!(
                 "No node can take the pod within its budget. The nearest, {nearest}, would reach a risk of {:.2}% \
@@ -113,9 +119,12 @@ impl WaitingPods {
         }
     }
 
-    /// Whether a pod is to be tried on other nodes before it may wait or preempt.
-    pub fn is_resampling(&self, uid: &str) -> bool {
-        self.0.lock().get(uid).is_some_and(|waiting| waiting.resamples > 0)
+    /// Whether a pod is to be tried on other nodes before it may preempt. If so, it will be woken.
+    pub fn defers_preemption(&self, uid: &str) -> bool {
+        let mut pods = self.0.lock();
+        let is_resampling =
+            |it: &&mut Waiting| it.resamples > 0 && it.sampled.is_some_and(|at| at.elapsed() < ONE_ATTEMPT);
+        pods.get_mut(uid).filter(is_resampling).map(|waiting| waiting.awaits = Awaits::Waking).is_some()
     }
 
     /// Notes that a pod is about to be bound, so that it is not raised now. Returns whether it has had to wait.

@@ -20,6 +20,8 @@ const SAVE_TIMEOUT: Duration = Duration::from_secs(120);
 /// The stores of usage history, scaling models, credits, what tenants' pods want, and launch times.
 pub struct Persistence {
     history: Store<Snapshot>,
+    /// What is left of a checkpoint that is being taken up. Winning the Lease cancels a follower's recall.
+    unread: Option<Parts<Snapshot>>,
     models: Store<Models>,
     credits: Store<Accounts>,
     appetites: Store<Appetites>,
@@ -30,6 +32,7 @@ impl Persistence {
     pub fn new(client: &kube::Client, namespace: &str) -> Self {
         Self {
             history: Store::new(client.clone(), namespace),
+            unread: None,
             models: Store::new(client.clone(), namespace),
             credits: Store::new(client.clone(), namespace),
             lessons: Store::new(client.clone(), namespace),
@@ -40,12 +43,16 @@ impl Persistence {
     /// Takes up usage history that another run has saved. It waits for the API server, so as not to start empty.
     pub async fn recall_history(&mut self, cluster: &Cluster) -> Result<(), LoadError> {
         if let Some(parts) = load(&mut self.history, &cluster.metrics).await? {
+            self.unread = Some(parts);
+        }
+        if let Some(parts) = &mut self.unread {
             for part in parts {
                 cluster.state().engine.recall(part);
                 // The Lease is renewed by the same task.
                 tokio::task::yield_now().await;
             }
             cluster.state().engine.settle();
+            self.unread = None;
         }
         Ok(())
     }

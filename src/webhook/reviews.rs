@@ -30,7 +30,9 @@ pub fn router(cluster: Arc<Cluster>) -> Router {
 }
 
 async fn answer(State(reviewer): State<Arc<Reviewer>>, call: Request) -> Response {
-    let body = to_bytes(call.into_body(), MOST_BODY_BYTES).await.unwrap_or_default();
+    let Ok(body) = to_bytes(call.into_body(), MOST_BODY_BYTES).await else {
+        return StatusCode::PAYLOAD_TOO_LARGE.into_response();
+    };
     let Ok(AdmissionReview { request: Some(request), types, .. }) = serde_json::from_slice(&body) else {
         return (StatusCode::BAD_REQUEST, "this is not an AdmissionReview of a UsageReview").into_response();
     };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::api::Patch;
 use plimsoll_e2e::eventually;
 use serde_json::{Value, json};
@@ -83,6 +83,23 @@ async fn a_shortlist_keeps_preferences_and_spreading_and_a_refused_sample_is_not
         Ok(())
     })
     .await?;
+
+    // A pod may not preempt just after a refused sample. It may later, when the scheduler skips the filter.
+    lab.create(&merged(pod("vetoed", None), json!({"spec": {"schedulerName": "nobody"}}))).await?;
+    let uid = lab.kubectl("get pod vetoed -o jsonpath={.metadata.uid}").await?;
+    let vetoed = merged(
+        pod("vetoed", Some("own-size")),
+        json!({"metadata": {"uid": uid}, "spec": {"schedulerName": "plimsoll"}}),
+    );
+    let may_preempt = async || {
+        let call = json!({"Pod": vetoed, "NodeNameToMetaVictims": {&names[NODES - 1]: {"Pods": []}}});
+        anyhow::Ok(lab.call("preempt", call).await?.1["NodeNameToMetaVictims"].get(&names[NODES - 1]).is_some())
+    };
+    lab.call("filter", json!({"Pod": vetoed, "NodeNames": names[..100]})).await?;
+    assert!(!may_preempt().await?);
+    eventually(10, async || may_preempt().await?.then_some(()).context("the veto stands")).await?;
+    lab.kubectl("delete pod vetoed").await?;
+
     let nudges = async || anyhow::Ok(lab.operator.samples().await?.get("nudges_total"));
     let before = nudges().await?;
     for name in (0..30).map(|number| format!("late-{number}")) {
