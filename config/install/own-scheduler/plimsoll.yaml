@@ -267,7 +267,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/name: plimsoll
       annotations:
-        checksum/config: 53c9c39748a987ba8b64e30e46dbedb71be5f5672f4733b6115454e47c33d2f3
+        checksum/config: 6db0207015515cc91d249880e1f124c36d76877c464faf852c39179c75f8a546
         kubectl.kubernetes.io/default-container: plimsoll
     spec:
       enableServiceLinks: false
