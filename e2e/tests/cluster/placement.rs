@@ -97,8 +97,8 @@ async fn audible_judges_a_node_by_its_measured_day() -> Result<()> {
         lab.create(&merged(pod(name, None), json!({ "spec": spec }))).await?;
     }
     lab.await_slots(12).await?;
-    let (_, reply) =
-        lab.call("filter", json!({"Pod": pod("subject", None), "NodeNames": ["node-0", "node-1"]})).await?;
+    let routed = merged(pod("subject", None), json!({"spec": {"schedulerName": "plimsoll"}}));
+    let (_, reply) = lab.call("filter", json!({"Pod": routed, "NodeNames": ["node-0", "node-1"]})).await?;
     assert_eq!(reply["NodeNames"], json!(["node-1"]));
     lab.create(&pod("subject", Some("own-size"))).await?;
     assert_eq!(eventually(10, async || lab.node_of("subject").await).await?, "node-1");
