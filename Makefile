@@ -7,8 +7,10 @@ CHART := charts/plimsoll
 SCRIPTS := .ci/run $(wildcard e2e/*.sh e2e/real/*.sh image/*.sh config/kind/*.sh)
 # Every build names the workspace, so that they all share one set of compiled dependencies.
 CARGO_FLAGS := --workspace --locked
+# For a build that shares those dependencies, and must not replace the binary that the tests run.
+ASIDE := CARGO_BUILD_BUILD_DIR="$(abspath $(TARGET))" CARGO_TARGET_DIR="$(abspath $(TARGET))/aside"
 
-.PHONY: help build tools test e2e check-install kind lint demo demo-stop bench bench-scheduler chaos fuzz generate check-generated
+.PHONY: help build tools test test-image e2e check-install kind lint demo demo-stop bench bench-scheduler chaos fuzz generate check-generated
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
@@ -36,13 +38,15 @@ $(LINTERS)/installed:
 test: tools ## Run every test that needs no root, those on a real control plane included
 	cargo test $(CARGO_FLAGS) --no-fail-fast
 
-e2e: tools $(NODE_TOOLS)/installed ## Test the reports in Chromium and the chart on real kubelets. Needs root or sudo, apt and micromamba. Options: ONLY=name SHOW=1
-	image/assemble.sh .tools/image dev
+test-image:
+	$(ASIDE) image/assemble.sh .tools/image dev
+
+e2e: tools test-image $(NODE_TOOLS)/installed ## Test the reports in Chromium and the chart on real kubelets. Needs root or sudo, apt and micromamba. Options: ONLY=name SHOW=1
 	cargo test $(CARGO_FLAGS) --no-run
 	cargo test $(CARGO_FLAGS) --test browser --test kubelets --config 'target."cfg(unix)".runner = ["$(CURDIR)/e2e/real/isolate.sh"]' -- $(ONLY) $(if $(SHOW),--show-output)
 
 check-install: tools ## Check `cargo install`, from a package and from a git URL
-	e2e/check-install.sh
+	$(ASIDE) e2e/check-install.sh
 
 kind: ## Make a kind cluster and install this checkout in it. Needs Docker, kind, kubectl and Helm
 	config/kind/up.sh

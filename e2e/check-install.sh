@@ -4,7 +4,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 kubectl=$PWD/.tools/cluster/bin/kubectl
-# Sharing the checkout's compiled dependencies saves minutes.
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
 work=$(mktemp -d)
