@@ -108,6 +108,8 @@ async fn running_pods_are_observed_then_adopted_and_credit_and_full_nodes_bound_
         lab.await_output(&format!("get tenant {name} -o yaml"), "shop is charged").await?;
     }
     ensure!(lab.kubectl("get tenants -o jsonpath={..status.pods}").await? == "1 0");
+    // It would take the namespace over while the older one only observes.
+    lab.kubectl("delete tenant rival").await?;
 
     let most = HighWater::of(&[&lab]);
     lab.plane
