@@ -18,6 +18,8 @@ use crate::units::{ArcStr, shared};
 
 /// Only a watch that ends now and then shows that its connection is alive.
 const WATCH_SECONDS: u32 = 25;
+/// A page is decoded whole, and the allocator keeps what that took: 20 MiB for 500 pods.
+const LIST_PAGE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
@@ -118,7 +120,8 @@ where
     let name_of = |object: &K| (shared(&object.namespace().unwrap_or_default()), shared(&object.name_any()));
     let (resource, mut listed, mut retry) = (api.resource_url().to_owned(), false, FIRST_RETRY);
     let field_selector = if let Watch::Selected(fields) = watch { Some(fields.to_owned()) } else { None };
-    let config = watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS);
+    let config =
+        watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS).page_size(LIST_PAGE);
     let start = || watcher::watcher(api.clone(), config.clone()).boxed();
     let (mut events, mut progress, mut relist) = (start(), cluster.pod_watch.subscribe(), 0);
     loop {

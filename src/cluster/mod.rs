@@ -31,7 +31,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use calls::{annotate, as_plimsoll, evict, is_allowed, list, list_with, nudge, promptly, with_timeouts};
 pub use events::{Announcer, pod_reference};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::Api;
 use kube::api::ListParams;
 use leadership::Leadership;
@@ -150,11 +150,15 @@ impl Cluster {
 
     /// Waits until the state has every change to a pod that was stored before this call. A watch may lag unnoticed.
     pub async fn catch_up_on_pods(&self) {
-        // Where pods change all the time, the watch soon shows how far it is. Elsewhere there are few to list.
+        // Where pods change all the time, the watch soon shows how far it is. Listing many takes a minute.
         let newest = async {
             let page =
                 Api::<Pod>::all(self.client.clone()).list_metadata(&ListParams::default().limit(1)).await.ok()?;
             let newest: u64 = page.metadata.resource_version?.parse().ok()?;
+            // If none changes and one is waiting for this replica, waking it is such a change.
+            if let Some(pod) = self.any_waiting_pod() {
+                nudge(&self.client, &pod).await.ok();
+            }
             self.pod_watch.subscribe().wait_for(|watch| watch.version >= newest).await.ok().map(drop)
         };
         let patience = EVENT_PATIENCE.max(EVENT_PATIENCE_PER_POD * self.state().pods.len() as u32);
@@ -162,6 +166,12 @@ impl Cluster {
             self.pod_watch.send_modify(|watch| watch.lists_asked += 1);
             self.pod_watch.subscribe().wait_for(|watch| watch.lists_done == watch.lists_asked).await.ok();
         }
+    }
+
+    fn any_waiting_pod(&self) -> Option<ObjectReference> {
+        let state = self.state();
+        let (uid, pod) = state.pods.iter().find(|(_, pod)| pod.routed && pod.node.is_none())?;
+        (!state.is_paused).then(|| pod_reference(&pod.namespace, &pod.name, uid))
     }
 
     /// The state, with the engine's time brought up to now.

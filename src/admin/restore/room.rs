@@ -1,11 +1,12 @@
 //! The room that is free on a node.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::Restorer;
 use crate::api::{Routing, course, cpu_in, has_finished, memory_in, memory_of, resize};
-use crate::cluster::list;
+use crate::cluster::{list, promptly};
 use crate::policy::packing::traffic::Course;
 use crate::units::Millicores;
 
@@ -32,7 +33,13 @@ impl Restorer {
     /// The pods that hold room on a node, or with an empty name those that have no node.
     pub(super) async fn pods_on(&self, node: &str) -> anyhow::Result<Vec<Pod>> {
         let unfinished = |pod| (!has_finished(&pod)).then_some(pod);
-        list(&Api::all(self.client.clone()), &format!("spec.nodeName={node}"), unfinished).await
+        let (pods, fields) = (Api::all(self.client.clone()), format!("spec.nodeName={node}"));
+        if !self.dry_run {
+            return list(&pods, &fields, unfinished).await;
+        }
+        // The API server's cache may lag, but it knows pods by node. An old etcd would be read whole for each.
+        let cached = promptly(pods.list(&ListParams::default().fields(&fields).match_any())).await?;
+        Ok(cached.into_iter().filter_map(unfinished).collect())
     }
 
     /// What is left once the pods that may be about to land have. A kubelet fails a pod whose room was just taken.

@@ -2,6 +2,7 @@
 
 mod counters;
 mod throttling;
+mod turns;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 pub use throttling::{PodActivity, Throttling};
 use tower::{BoxError, ServiceBuilder};
+use turns::Turns;
 
 use super::root_cause;
 use crate::api::report::KubeletFault;
@@ -75,6 +77,7 @@ impl FetchError {
 pub struct Kubelets {
     client: kube::Client,
     are_many: Arc<AtomicBool>,
+    turns: Arc<Turns>,
 }
 
 impl Kubelets {
@@ -90,7 +93,11 @@ impl Kubelets {
             .http1_max_buf_size(16 << 10)
             .build(config.rustls_https_connector()?);
         let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(http);
-        Ok(Self { client: kube::Client::new(service, config.default_namespace), are_many: Arc::default() })
+        Ok(Self {
+            client: kube::Client::new(service, config.default_namespace),
+            are_many: Arc::default(),
+            turns: Arc::default(),
+        })
     }
 
     /// Says how many kubelets there are.
@@ -112,7 +119,7 @@ impl Kubelets {
             let page = Limited::new(body, most_bytes).collect().await?.to_bytes();
             Ok::<_, BoxError>((head.status, String::from_utf8(page.into())?))
         };
-        match tokio::time::timeout(timeout, Box::pin(fetch)).await {
+        match self.turns.take(async { tokio::time::timeout(timeout, Box::pin(fetch)).await }).await {
             Ok(Ok((StatusCode::OK, page))) => Ok(page),
             Ok(Ok((status, _))) => Err(FetchError::Refused(status)),
             Ok(Err(error)) => Err(FetchError::Unreachable(error)),

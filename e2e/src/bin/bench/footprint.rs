@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use kube::Api;
 use kube::api::{DeleteParams, PostParams};
@@ -100,6 +100,7 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
         fleet.releases[workload] = roll_out(&fleet, fleet.releases[workload]).await?;
     }
     time_commands(&fleet).await?;
+    ensure!(!fleet.operator.log().contains("lost the Lease"), "{}", fleet.operator.log());
     print_means(&fleet.operator.samples().await?);
     print_memory("after those commands", &fleet.operator)?;
 
