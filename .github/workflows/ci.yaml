@@ -13,5 +13,5 @@ jobs:
       with: {persist-credentials: false}
     - uses: mamba-org/setup-micromamba@v2
       with: {init-shell: none}
-    - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+    - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
     - run: .ci/run

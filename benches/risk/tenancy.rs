@@ -8,7 +8,7 @@ use plimsoll::policy::tenancy::divvy::{Bought, Method, apportion, ladders};
 use plimsoll::policy::tenancy::{Amounts, Reading, Shares};
 use plimsoll::report::table;
 use plimsoll::units::{Millicores, Timestamp};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::median;

@@ -259,7 +259,7 @@ impl<T: Stored> Store<T> {
 pub fn pack(parts: impl IntoIterator<Item = impl Stored>) -> anyhow::Result<Vec<u8>> {
     let mut packed = Vec::new();
     for part in parts {
-        packed.extend(gzipped(&postcard::to_stdvec(&part)?)?);
+        packed.extend(gzipped(&postcard::to_vec(&part)?)?);
     }
     Ok(packed)
 }

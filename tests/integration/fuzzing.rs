@@ -9,7 +9,7 @@ use plimsoll::sources::prometheus::newest_sample_query;
 use plimsoll::sources::{Catalogue, message};
 use plimsoll::units::{Millicores, Risk, Timestamp, parse_number, parse_thousandths};
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 #[rustfmt::skip]

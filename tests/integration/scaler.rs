@@ -8,7 +8,7 @@ use plimsoll::engine::scaling::{Decision, Learned, Reason, Scaler, Terms};
 use plimsoll::policy::scaling::{Pace, Reading, Report, Sample, Standing};
 use plimsoll::units::Timestamp;
 use proptest::prelude::*;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::properties::seeded;

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use plimsoll::policy::scaling::{Crowd, Pace};
 use plimsoll::replay::scaling::{HpaCurve, Policy, Row, Score, Settings, Trace, replay};
 use plimsoll::units::{Risk, Timestamp};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 

@@ -137,7 +137,7 @@ fn findings(
     let deaf: Vec<_> =
         named.filter_map(|((name, _), why)| Some(format!("The trigger {name} {}", why.as_ref()?))).collect();
     let heard = either(TRIGGERS_HEARD, ["Listening", "TriggerUnheard"], "Every trigger can be heard.", &deaf);
-    [Some(ready), fresh, Some(budget), Some(limited), Some(heard).filter(|_| !unheard.is_empty())].into_iter().flatten()
+    [Some(ready), fresh, Some(budget), Some(limited), (!unheard.is_empty()).then_some(heard)].into_iter().flatten()
 }
 
 /// Writes one target's status.

@@ -84,7 +84,7 @@ impl Exchange<'_> {
             let file = Kubeconfig::read_from(&self.hub.kubeconfig).ok()?;
             let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.ok()?;
             let has_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
-            Some(config).filter(|_| !has_plugin)?.try_into().ok()
+            (!has_plugin).then_some(config)?.try_into().ok()
         };
         let path = self.hub.kubeconfig.display();
         connect

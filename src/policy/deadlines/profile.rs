@@ -62,7 +62,7 @@ impl Profile {
         cpus: &[f64],
     ) -> Option<(Calibration, Vec<Opinions>)> {
         let runs: Vec<&Run> = self.runs.iter().filter(|run| run.outcome(measure).is_some()).collect();
-        let models = Some(predictor.models()).filter(|_| !runs.is_empty())?;
+        let models = (!runs.is_empty()).then(|| predictor.models())?;
         let opinions = match predictor {
             Predictor::Plimsoll => ours::opinions(&runs, measure, inputs, cpus),
             _ => paper::opinions(models[1], &runs, measure, inputs, cpus),

@@ -121,8 +121,7 @@ impl PodCpu {
             let [request, wanted] = [own.cpu.request, goal.cpu.request].map(Option::unwrap_or_default);
             let step = (wanted - request).min(growth);
             own.cpu.limit = if step == wanted - request { goal.cpu.limit } else { own.cpu.limit };
-            (own.cpu.request, growth) =
-                (Some(request + step).filter(|_| step.0 > 0).or(own.cpu.request), growth - step);
+            (own.cpu.request, growth) = ((step.0 > 0).then(|| request + step).or(own.cpu.request), growth - step);
         }
         pod
     }

@@ -2,7 +2,7 @@
 //!
 //! As there, predictions are exact, and CPU is divided anew at each step. The jobs are generated.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 

@@ -61,9 +61,9 @@ impl Manifest {
 
 /// Writes a file whole or not at all, gzipped if its name says so.
 fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let draft = path.with_added_extension("draft");
     let attempt = || -> anyhow::Result<()> {
-        let mut file = File::create(&draft)?;
+        let folder = path.parent().context("it is in no folder")?;
+        let mut file = tempfile::Builder::new().suffix(".draft").make_in(folder, |draft| File::create_new(draft))?;
         if path.extension().is_some_and(|extension| extension == "gz") {
             let mut packed = GzEncoder::new(&mut file, flate2::Compression::fast());
             write(&mut packed)?;
@@ -71,8 +71,8 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -
         } else {
             write(&mut file)?;
         }
-        file.sync_all()?;
-        Ok(std::fs::rename(&draft, path)?)
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -141,7 +141,7 @@ impl Recording {
 
     /// Keeps a page.
     pub fn add(&self, page: &Page) -> anyhow::Result<()> {
-        save(&self.page_path(page.steps.start), |out| Ok(out.write_all(&postcard::to_stdvec(page)?)?))
+        save(&self.page_path(page.steps.start), |out| Ok(out.write_all(&postcard::to_vec(page)?)?))
     }
 
     /// Writes the trace, and removes the pages. They go too if they cannot make one, so that other flags can be tried.

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use plimsoll::policy::deadlines::{Estimate, Input, Inputs, MOST_RUNS, Measure, Predictor, Profile, Run};
 use proptest::prelude::*;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{measured, profile, run, sized};

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use plimsoll::engine::launch::Pulled;
 use plimsoll::policy::launch::ImageName;
 use plimsoll::replay::launch::{Policy, Score, Settings, Trace, TracedImage, TracedPod, pulls, replay};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use plimsoll::policy::tenancy::divvy::{Claim, Method};
 use plimsoll::units::Millicores;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{all_of, claim, divided, divided_among};

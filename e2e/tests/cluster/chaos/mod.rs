@@ -15,7 +15,7 @@ use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use plimsoll_e2e::eventually;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use world::{RATE, World};
