@@ -212,24 +212,38 @@ impl<T: Stored> Store<T> {
         Ok(Some(packed))
     }
 
-    /// Writes a checkpoint. The parts are asked for on another thread.
+    /// Writes a checkpoint. The parts are asked for on another thread, each once the one before is on its way.
     pub async fn save(
         &mut self,
-        parts: impl IntoIterator<Item = T> + Send + 'static,
+        parts: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
         now: Timestamp,
     ) -> anyhow::Result<()> {
-        let packed = tokio::task::spawn_blocking(move || pack(parts)).await??;
         self.make_room(now).await?;
-        let entry = Entry { version: T::VERSION, taken_at_millis: now.0, chunks: packed.len().div_ceil(CHUNK_BYTES) };
-        for (number, bytes) in packed.chunks(CHUNK_BYTES).enumerate() {
-            let labels = Some(BTreeMap::from([(CHUNK_LABEL.to_owned(), now.0.to_string())]));
+        let mut entry = Entry { version: T::VERSION, taken_at_millis: now.0, chunks: 0 };
+        let (mut parts, mut packed) = (parts.into_iter().fuse(), Vec::new());
+        loop {
+            let fill = move || {
+                while packed.len() < CHUNK_BYTES
+                    && let Some(part) = parts.next()
+                {
+                    pack(&part, &mut packed)?;
+                }
+                anyhow::Ok((parts, packed))
+            };
+            (parts, packed) = tokio::task::spawn_blocking(fill).await??;
+            if packed.is_empty() {
+                break;
+            }
+            let bytes = packed.drain(..packed.len().min(CHUNK_BYTES)).collect();
+            let (name, labels) = (entry.chunk_name::<T>(entry.chunks), [(CHUNK_LABEL.to_owned(), now.0.to_string())]);
             let chunk = ConfigMap {
-                metadata: ObjectMeta { name: Some(entry.chunk_name::<T>(number)), labels, ..ObjectMeta::default() },
-                binary_data: Some(BTreeMap::from([(CHUNK_KEY.to_owned(), ByteString(bytes.to_vec()))])),
+                metadata: ObjectMeta { name: Some(name), labels: Some(labels.into()), ..ObjectMeta::default() },
+                binary_data: Some(BTreeMap::from([(CHUNK_KEY.to_owned(), ByteString(bytes))])),
                 immutable: Some(true),
                 data: None,
             };
             self.api.create(&PostParams::default(), &chunk).await?;
+            entry.chunks += 1;
         }
         let checkpoints: Vec<Entry> = [entry].into_iter().chain(self.last_good).collect();
         let manifest = serde_json::to_string(&Manifest { checkpoints: checkpoints.clone() })?;
@@ -255,18 +269,10 @@ impl<T: Stored> Store<T> {
     }
 }
 
-/// The stored bytes of some parts.
-pub fn pack(parts: impl IntoIterator<Item = impl Stored>) -> anyhow::Result<Vec<u8>> {
-    let mut packed = Vec::new();
-    for part in parts {
-        packed.extend(gzipped(&postcard::to_vec(&part)?)?);
-    }
-    Ok(packed)
-}
-
-fn gzipped(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut packed = Vec::new();
-    GzEncoder::new(bytes, flate2::Compression::new(3)).read_to_end(&mut packed).map(|_| packed)
+/// Appends the stored bytes of a part.
+fn pack(part: &impl Stored, packed: &mut Vec<u8>) -> anyhow::Result<()> {
+    GzEncoder::new(&postcard::to_vec(part)?[..], flate2::Compression::new(3)).read_to_end(packed)?;
+    Ok(())
 }
 
 /// The first part in some stored bytes. Gzip's checksum reveals damage.

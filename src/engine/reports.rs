@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::{Engine, NodeId, PodId};
-use crate::policy::packing::SATURATED;
+use crate::policy::packing::{Alignment, SATURATED};
 use crate::units::{Millicores, Risk};
 
 /// A node as it is now.
@@ -98,13 +100,29 @@ impl Engine {
 
     /// Describes a pod.
     pub fn pod_report(&self, id: PodId) -> PodReport {
-        let Some(pod) = self.pods.get(id) else { return PodReport::default() };
-        PodReport {
-            usage: pod.usage.filter(|_| pod.node.is_some_and(|node| self.is_fresh(&self.nodes[node]))),
-            busy_level: pod.last_part.or_else(|| self.expected_usage(&pod.facts)),
-            credit: self.credit(id),
-            is_out_of_credit: pod.is_out_of_credit(),
-            hold: pod.hold,
+        self.pod_reporter()(id)
+    }
+
+    /// The same for many pods. What is expected of a service's replicas is worked out once.
+    pub fn pod_reporter(&self) -> impl FnMut(PodId) -> PodReport {
+        let mut known = FxHashMap::default();
+        move |id| {
+            let Some(pod) = self.pods.get(id) else { return PodReport::default() };
+            let (facts, is_service) =
+                (&pod.facts, |id: &_| self.workloads[*id].history.alignment() == Alignment::Clock);
+            let expected = || match pod.workload.filter(is_service) {
+                Some(workload) => *known
+                    .entry((workload, &facts.class, facts.baseline, facts.limit))
+                    .or_insert_with(|| self.expected_usage(facts)),
+                None => self.expected_usage(facts),
+            };
+            PodReport {
+                usage: pod.usage.filter(|_| pod.node.is_some_and(|node| self.is_fresh(&self.nodes[node]))),
+                busy_level: pod.last_part.or_else(expected),
+                credit: self.credit(id),
+                is_out_of_credit: pod.is_out_of_credit(),
+                hold: pod.hold,
+            }
         }
     }
 

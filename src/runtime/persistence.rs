@@ -121,7 +121,11 @@ async fn load<T: Stored>(store: &mut Store<T>, metrics: &Metrics) -> Result<Opti
     Ok(loaded.snapshot.inspect(|_| metrics.checkpoints.with_label_values(&["Loaded"]).inc()))
 }
 
-async fn save<T: Stored>(store: &mut Store<T>, parts: impl IntoIterator<Item = T> + Send + 'static, cluster: &Cluster) {
+async fn save<T: Stored>(
+    store: &mut Store<T>,
+    parts: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
+    cluster: &Cluster,
+) {
     let saved = tokio::time::timeout(SAVE_TIMEOUT, store.save(parts, cluster.clock.now())).await;
     let saved = saved.unwrap_or_else(|elapsed| Err(elapsed.into()));
     cluster.metrics.checkpoints.with_label_values(&[if saved.is_ok() { "Saved" } else { "Failed" }]).inc();

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::State;
 use crate::api::review::{NodeRow, WorkloadRow};
 use crate::engine::NodeReport;
-use crate::units::{Millicores, Risk};
+use crate::units::{ArcStr, Millicores, Risk};
 
 fn whole(usage: f32) -> u32 {
     usage.round() as u32
@@ -56,15 +56,17 @@ impl State {
     /// The workloads of one namespace or of all, by name, counting only the pods with some UIDs if those are given.
     pub fn workload_rows(&mut self, namespace: Option<&str>, only: Option<&[String]>) -> Vec<WorkloadRow> {
         let only: Option<FxHashSet<&str>> = only.map(|uids| uids.iter().map(String::as_str).collect());
-        let (mut rows, mut risks) = (BTreeMap::<String, WorkloadRow>::new(), FxHashMap::default());
+        let nodes = self.residents.keys().filter_map(|name| Some((name, self.engine.node_id(name)?)));
+        let risks: FxHashMap<_, _> =
+            Vec::from_iter(nodes).into_iter().map(|(name, id)| (name, self.engine.risk(id).unwrap_or(0.0))).collect();
+        let (mut rows, mut report_on) = (FxHashMap::<ArcStr, WorkloadRow>::default(), self.engine.pod_reporter());
         for (uid, pod) in self.pods.iter().filter(|(_, pod)| namespace.is_none_or(|it| it == pod.namespace)) {
             let is_selected = only.as_ref().is_none_or(|only| only.contains(uid.as_str()));
-            let node = pod.node.as_ref().filter(|_| is_selected).and_then(|node| self.engine.node_id(node));
-            let Some((id, node)) = self.engine.pod_id(uid).zip(node) else { continue };
-            let risk = *risks.entry(node).or_insert_with(|| self.engine.risk(node).unwrap_or(0.0));
+            let risk = pod.node.as_ref().filter(|_| is_selected).and_then(|node| risks.get(node).copied());
+            let Some((id, risk)) = self.engine.pod_id(uid).zip(risk) else { continue };
             let owner = match (self.engine.pod_facts(id).and_then(|facts| facts.workload.as_ref()), &pod.owner) {
-                (Some(workload), _) => workload.owner.to_string(),
-                (None, Some(owner)) => format!("{}/{}/{}", pod.namespace, owner.kind, owner.name),
+                (Some(workload), _) => workload.owner.clone(),
+                (None, Some(owner)) => format!("{}/{}/{}", pod.namespace, owner.kind, owner.name).into(),
                 (None, None) => continue,
             };
             let row = rows.entry(owner).or_insert_with_key(|owner| WorkloadRow {
@@ -74,7 +76,7 @@ impl State {
                 busy_level: Some(0),
                 ..WorkloadRow::default()
             });
-            let (report, sum) = (self.engine.pod_report(id), |a: Option<u32>, b| Some(a?.saturating_add(b?)));
+            let (report, sum) = (report_on(id), |a: Option<u32>, b| Some(a?.saturating_add(b?)));
             row.class = row.class.take().or_else(|| pod.sized_by.as_deref().map(str::to_owned));
             row.written = row.written.saturating_add(pod.written.request().0);
             row.requested = row.requested.saturating_add(pod.request.0);
@@ -83,6 +85,6 @@ impl State {
             (row.pods, row.risk, row.credits) =
                 (row.pods + 1, row.risk.max(risk), with_credit(row.credits, report.credit));
         }
-        rows.into_values().collect()
+        BTreeMap::from_iter(rows).into_values().collect()
     }
 }

@@ -99,7 +99,7 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
         }
         fleet.releases[workload] = roll_out(&fleet, fleet.releases[workload]).await?;
     }
-    time_commands(&fleet).await?;
+    time_commands(&fleet).await.with_context(|| fleet.operator.log())?;
     ensure!(!fleet.operator.log().contains("lost the Lease"), "{}", fleet.operator.log());
     print_means(&fleet.operator.samples().await?);
     print_memory("after those commands", &fleet.operator)?;
