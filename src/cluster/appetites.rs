@@ -85,8 +85,8 @@ impl AppetiteReader {
 }
 
 fn limited_namespaces(state: &State, node: &str) -> FxHashSet<ArcStr> {
-    let namespaces =
-        state.residents.get(node).into_iter().flatten().filter_map(|uid| Some(&state.pods.get(uid)?.namespace));
+    let residents = state.residents.get(node).filter(|_| !state.tenants.all.is_empty());
+    let namespaces = residents.into_iter().flatten().filter_map(|uid| Some(&state.pods.get(uid)?.namespace));
     let has_limit = |namespace: &&ArcStr| {
         let tenant = state.tenants.name_for(namespace).and_then(|name| state.tenants.all.get(name));
         tenant.is_some_and(|tenant| tenant.pool.budget.bound(Resource::CpuLimit).is_some())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -107,13 +108,20 @@ where
     follow(cluster, Api::all(cluster.client.clone()), Watch::All, apply).boxed()
 }
 
+/// What was last reported under some name.
+struct Seen {
+    uid: ArcStr,
+    version: Option<NonZeroU64>,
+    /// Whether the list in progress has shown it.
+    is_listed: bool,
+}
+
 /// Calls `apply` with each object as it changes, and with `None` once it is gone, even if a watch missed that.
 pub async fn follow<K>(cluster: &Cluster, api: Api<K>, watch: Watch<'_>, apply: impl Fn(&mut State, Key<'_>, Option<K>))
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    // Each object's UID, and whether the list in progress has shown it.
-    let mut known: FxHashMap<(ArcStr, ArcStr), (ArcStr, bool)> = FxHashMap::default();
+    let mut known: FxHashMap<(ArcStr, ArcStr), Seen> = FxHashMap::default();
     let tell = |(namespace, name): &(ArcStr, ArcStr), uid: &str, object| {
         apply(&mut cluster.state(), Key { namespace, name, uid }, object);
     };
@@ -141,23 +149,25 @@ where
         let absent = watch == Watch::Optional
             && matches!(&event, Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.is_not_found());
         match if absent { Ok(Event::InitDone) } else { event } {
-            Ok(Event::Init) => known.values_mut().for_each(|(_, shown)| *shown = false),
+            Ok(Event::Init) => known.values_mut().for_each(|seen| seen.is_listed = false),
             Ok(Event::InitApply(object) | Event::Apply(object)) => {
                 let (name, uid) = (name_of(&object), shared(&object.uid().unwrap_or_default()));
-                if let Some((replaced, _)) =
-                    known.insert(name.clone(), (uid.clone(), true)).filter(|(old, _)| *old != uid)
-                {
-                    tell(&name, &replaced, None);
+                let version = object.meta().resource_version.as_ref().and_then(|version| version.parse().ok());
+                match known.insert(name.clone(), Seen { uid: uid.clone(), version, is_listed: true }) {
+                    Some(old) if old.uid != uid => tell(&name, &old.uid, None),
+                    // A second list shows most objects as they were, and filing those again only scatters memory.
+                    Some(old) if version.is_some() && old.version == version => continue,
+                    _ => {}
                 }
                 tell(&name, &uid, Some(object));
             }
             Ok(Event::Delete(object)) => {
-                if let Some((name, (uid, _))) = known.remove_entry(&name_of(&object)) {
-                    tell(&name, &uid, None);
+                if let Some((name, seen)) = known.remove_entry(&name_of(&object)) {
+                    tell(&name, &seen.uid, None);
                 }
             }
             Ok(Event::InitDone) => {
-                known.extract_if(|_, (_, shown)| !*shown).for_each(|(name, (uid, _))| tell(&name, &uid, None));
+                known.extract_if(|_, seen| !seen.is_listed).for_each(|(name, seen)| tell(&name, &seen.uid, None));
                 if !std::mem::replace(&mut listed, true) {
                     cluster.state().unlisted.iter_mut().for_each(|unlisted| *unlisted -= 1);
                 }

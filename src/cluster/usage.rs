@@ -52,25 +52,26 @@ async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: 
     let offset = |interval: Duration| interval * (FxBuildHasher.hash_one(&node) % 1000) as u32 / 1000;
     let early = FIRST_INTERVAL.max(FIRST_INTERVAL_PER_NODE * cluster.state().kubelets.len() as u32).min(interval);
     let mut counters = Counters::default();
+    // Each reading is boxed, so that a reader that waits for its turn is small.
     tokio::time::sleep(offset(early)).await;
     for _ in 0..FIRST_READINGS {
-        if read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.is_some() {
+        if Box::pin(read_once(&cluster, &kubelets, (&node, &address), &mut counters)).await.is_some() {
             break;
         }
         tokio::time::sleep(early).await;
     }
     let (mut due, mut appetites) = (Instant::now() + offset(interval), AppetiteReader::default());
     let mut latest = None;
-    appetites.read(&cluster, &kubelets, (&node, &address), None).await;
+    Box::pin(appetites.read(&cluster, &kubelets, (&node, &address), None)).await;
     loop {
         // A node that may be overloaded, or whose pod may be spending its last credit, cannot wait for its turn.
         tokio::time::sleep_until(due.min(Instant::now() + CLOSE_INTERVAL)).await;
         let is_due = Instant::now() >= due;
         if is_due || needs_close_watch(&cluster, &node) {
-            latest = read_once(&cluster, &kubelets, (&node, &address), &mut counters).await.or(latest);
+            latest = Box::pin(read_once(&cluster, &kubelets, (&node, &address), &mut counters)).await.or(latest);
         }
         if is_due || appetites.is_urgent(&cluster, &node) {
-            appetites.read(&cluster, &kubelets, (&node, &address), latest.take()).await;
+            Box::pin(appetites.read(&cluster, &kubelets, (&node, &address), latest.take())).await;
         }
         if is_due {
             due = (due + interval).max(Instant::now());

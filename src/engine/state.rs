@@ -148,7 +148,7 @@ pub(super) struct Pod {
     pub conduct: Conduct,
     /// Its latest usage.
     pub usage: Option<f32>,
-    pub account: Option<Account>,
+    pub account: Option<Box<Account>>,
     /// What it is held to on a hot node.
     pub hold: Option<Millicores>,
     /// What it should request, if that is to change.
@@ -179,7 +179,7 @@ impl Pod {
     }
 
     pub fn is_out_of_credit(&self) -> bool {
-        self.account.is_some_and(|account| account.is_exhausted())
+        self.account.as_ref().is_some_and(|account| account.is_exhausted())
     }
 
     /// Hands the pod's usage in the open slot to its workload, and returns it.

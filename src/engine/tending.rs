@@ -46,13 +46,17 @@ impl Engine {
         let is_own = |pod: &&Pod| pod.node == Some(node) && pod.facts.started < Some(meter.at);
         let Some(pod) = self.pods.get(id).filter(is_own) else { return };
         let Some((terms, started)) = self.credit_terms(pod).zip(pod.facts.started) else { return };
-        self.pods[id].account.get_or_insert(Account::open(terms.bucket, started)).record(meter, terms, self.now);
+        self.pods[id]
+            .account
+            .get_or_insert_with(|| Account::open(terms.bucket, started).into())
+            .record(meter, terms, self.now);
     }
 
     /// Whether a node's kubelet should be read more often for now.
     pub fn needs_close_watch(&self, node: NodeId) -> bool {
-        let is_low =
-            |pod: &Pod| pod.account.zip(self.credit_terms(pod)).is_some_and(|(it, terms)| it.is_low(terms, self.now));
+        let is_low = |pod: &Pod| {
+            pod.account.as_ref().zip(self.credit_terms(pod)).is_some_and(|(it, terms)| it.is_low(terms, self.now))
+        };
         self.nodes.get(node).is_some_and(|node| {
             node.heat.is_rising
                 || (1..HOT_READINGS).contains(&node.heat.saturated_readings)
@@ -178,7 +182,7 @@ impl Engine {
     /// A pod's credit in core-seconds, if its class has any.
     pub fn credit(&self, pod: PodId) -> Option<f64> {
         let pod = self.pods.get(pod)?;
-        Some(pod.account?.balance(self.credit_terms(pod)?, self.now))
+        Some(pod.account.as_ref()?.balance(self.credit_terms(pod)?, self.now))
     }
 
     /// Whether a pod's limit is down for want of credit.
@@ -215,13 +219,16 @@ impl Engine {
 
     /// Every pod's credit, for a checkpoint.
     pub fn accounts(&self) -> Accounts {
-        self.pod_ids.iter().filter_map(|(uid, pod)| Some((uid.to_string(), self.pods[*pod].account?))).collect()
+        self.pod_ids
+            .iter()
+            .filter_map(|(uid, pod)| Some((uid.to_string(), *self.pods[*pod].account.as_deref()?)))
+            .collect()
     }
 
     /// Takes over the credit of the pods that are known. The next readings make up for the time since.
     pub fn recall_accounts(&mut self, accounts: Accounts) {
         for (uid, account) in accounts {
-            self.pod_id(&uid).into_iter().for_each(|pod| self.pods[pod].account = Some(account));
+            self.pod_id(&uid).into_iter().for_each(|pod| self.pods[pod].account = Some(account.into()));
         }
         self.nodes.values_mut().for_each(Node::forget_view);
     }
@@ -229,7 +236,7 @@ impl Engine {
     /// The credit of each class that has any.
     pub fn credit_reports(&self) -> BTreeMap<String, CreditReport> {
         let mut reports = BTreeMap::new();
-        for (pod, account) in self.pods.values().filter_map(|pod| Some((pod, pod.account?))) {
+        for (pod, account) in self.pods.values().filter_map(|pod| Some((pod, pod.account.as_ref()?))) {
             let Some((terms, class)) = self.credit_terms(pod).zip(pod.facts.class.as_ref()) else { continue };
             let balance = account.balance(terms, self.now);
             let report =

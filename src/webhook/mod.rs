@@ -16,9 +16,11 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::post;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
 use registration::Credentials;
+use serde_json::json;
 
 use crate::api::{Mode, NO_CLASS, PodSummary, SHARES_KEY, mutation};
 use crate::cluster::Cluster;
@@ -58,9 +60,19 @@ async fn answer(State(webhook): State<Arc<Webhook>>, call: Request) -> Response 
         Err(rejection) => return rejection.into_response(),
     };
     match webhook.review(&request).await {
-        Ok(response) => Json(response.into_review()).into_response(),
+        Ok(response) => reply(response),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
+}
+
+/// kube would send the patch as an array of numbers, which is three times as long and slow for the API server to read.
+fn reply(mut response: AdmissionResponse) -> Response {
+    let patch = response.patch.take().map(ByteString);
+    let mut review = json!(response.into_review());
+    if let Some(patch) = patch {
+        review["response"]["patch"] = json!(patch);
+    }
+    Json(review).into_response()
 }
 
 impl Webhook {

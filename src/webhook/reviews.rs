@@ -7,7 +7,7 @@ use axum::Router;
 use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Json, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReviewSpec};
@@ -16,7 +16,7 @@ use kube::Api;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde_json::{json, to_string};
 
-use super::MOST_BODY_BYTES;
+use super::{MOST_BODY_BYTES, reply};
 use crate::api::review::{About, UsageReview};
 use crate::cluster::{Cluster, is_allowed, promptly};
 
@@ -42,7 +42,7 @@ async fn answer(State(reviewer): State<Arc<Reviewer>>, call: Request) -> Respons
         let patch = json!([{"op": "add", "path": "/spec/answer", "value": answer}]);
         Ok(response.clone().with_patch(serde_json::from_value(patch)?)?)
     });
-    Json(patched.unwrap_or_else(|error| response.deny(format!("{error:#}"))).into_review()).into_response()
+    reply(patched.unwrap_or_else(|error| response.deny(format!("{error:#}"))))
 }
 
 impl Reviewer {

@@ -99,14 +99,15 @@ impl Resizer {
             self.carry_out(&node, order).await;
         }
         if !has_more {
-            self.evict_from(&node).await;
+            Box::pin(self.evict_from(&node)).await;
         }
         has_more
     }
 
     async fn carry_out(&self, node: &str, order: Order) {
         self.pace.lock().await.tick().await;
-        let outcome = self.resize(node, &order).await;
+        // Hundreds wait for their turn, and unboxed each would hold the 20 KiB that this takes.
+        let outcome = Box::pin(self.resize(node, &order)).await;
         let (cluster, about) = (&self.cluster, pod_reference(&order.namespace, &order.name, &order.uid));
         let name = match &outcome {
             Ok(false) | Err(ResizeError::Gone) => return,
