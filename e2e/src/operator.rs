@@ -60,7 +60,8 @@ impl Samples {
 /// The binary that was built beside the running test or demo.
 pub fn binary() -> anyhow::Result<PathBuf> {
     let beside = |folder: &std::path::Path| Some(folder.join("plimsoll")).filter(|path| path.is_file());
-    std::env::current_exe()?.ancestors().skip(1).take(2).find_map(beside).context("build the whole workspace first")
+    // Cargo keeps a test in build/PACKAGE/HASH/out, below the binaries.
+    std::env::current_exe()?.ancestors().skip(1).take(5).find_map(beside).context("build the whole workspace first")
 }
 
 impl Operator {
