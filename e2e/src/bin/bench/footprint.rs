@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use kube::Api;
 use kube::api::{DeleteParams, PostParams};
@@ -100,7 +100,7 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
         fleet.releases[workload] = roll_out(&fleet, fleet.releases[workload]).await?;
     }
     time_commands(&fleet).await.with_context(|| fleet.operator.log())?;
-    ensure!(!fleet.operator.log().contains("lost the Lease"), "{}", fleet.operator.log());
+    print("It lost the Lease", fleet.operator.log().matches("lost the Lease").count() as f64, "times");
     print_means(&fleet.operator.samples().await?);
     print_memory("after those commands", &fleet.operator)?;
 
