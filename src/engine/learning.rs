@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slotmap::Key;
+use slotmap::{Key, SecondaryMap};
 
 use super::state::WorkloadId;
 use super::{Engine, NodeId, PodId, WorkloadKind};
@@ -13,6 +13,12 @@ use crate::units::Timestamp;
 
 /// A class needs this many workloads with history before they can stand for a new one.
 const SMALLEST_POOL: usize = 10;
+
+/// A service's history in the slot that has just closed. Fetching that again for each replica would miss the cache.
+struct Latest {
+    usage: f32,
+    is_settled: bool,
+}
 
 impl Engine {
     /// Reports what a node and its pods are using, in millicores. Values that are not usage are left out.
@@ -65,10 +71,10 @@ impl Engine {
         let scale = self.settings.scale;
         let has_passed = |period: usize| slot / period as u64 != self.slot() / period as u64;
         let (hour_passed, quarter_day_passed) = (has_passed(scale.hour()), has_passed(scale.day().div_ceil(4)));
-        self.record_workloads(slot, hour_passed);
+        let latest = self.record_workloads(slot, hour_passed);
         self.surprises.fade(scale);
         self.weights = self.surprises.weights();
-        self.record_nodes(slot);
+        self.record_nodes(slot, &latest);
         if hour_passed {
             self.find_fleet_busy_slots();
             self.launches.tidy(self.now);
@@ -82,8 +88,8 @@ impl Engine {
         }
     }
 
-    fn record_workloads(&mut self, slot: u64, hour_passed: bool) {
-        let scale = self.settings.scale;
+    fn record_workloads(&mut self, slot: u64, hour_passed: bool) -> SecondaryMap<WorkloadId, Latest> {
+        let (scale, mut latest) = (self.settings.scale, SecondaryMap::with_capacity(self.workloads.len()));
         let mut measured = Vec::with_capacity(self.pods.len());
         for (id, pod) in &mut self.pods {
             let Some(workload_id) = pod.workload else { continue };
@@ -91,21 +97,25 @@ impl Engine {
             workload.present_in = slot;
             measured.extend(pod.close_slot(workload, slot, scale).map(|usage| (id, workload_id, usage)));
         }
-        for workload in self.workloads.values_mut() {
+        for (id, workload) in &mut self.workloads {
             workload.history.record_by_age(slot, std::mem::take(&mut workload.open_by_age));
             if let Some(mean) = workload.open.close() {
                 workload.history.record(slot, mean);
             }
+            let history = &workload.history;
+            if history.alignment() == Alignment::Clock {
+                latest.insert(id, Latest { usage: history.at(scale.index_of(slot)), is_settled: history.is_settled() });
+            }
         }
         for (pod, workload, usage) in measured {
-            let history = &self.workloads[workload].history;
-            if history.alignment() == Alignment::Clock {
-                self.pods[pod].scale.add(usage, history.at(scale.index_of(slot)), scale);
+            if let Some(mean) = latest.get(workload) {
+                self.pods[pod].scale.add(usage, mean.usage, scale);
             }
             if hour_passed {
                 self.check_expectation(pod, workload, slot);
             }
         }
+        latest
     }
 
     /// Once a day for each workload, learns from how it compared with what was expected of it.
@@ -124,7 +134,7 @@ impl Engine {
         }
     }
 
-    fn record_nodes(&mut self, slot: u64) {
+    fn record_nodes(&mut self, slot: u64, latest: &SecondaryMap<WorkloadId, Latest>) {
         let scale = self.settings.scale;
         let index = scale.index_of(slot);
         for id in self.nodes.keys().collect::<Vec<_>>() {
@@ -137,9 +147,14 @@ impl Engine {
             let lasts = !due && self.slot() == slot + 1 && self.settings.model == Model::Aligned;
             let usage = (lasts && node.view.as_ref().is_some_and(|view| view.outlook.is_fresh())).then(|| {
                 let system = &self.workloads[node.system].history;
-                let mut demands = node.pods.iter().filter_map(|pod| self.demand_of_resident(&self.pods[*pod]));
-                demands.try_fold(system.is_settled().then(|| system.at(index))?, |sum, pod| {
-                    pod.history.is_settled().then(|| sum + pod.at(index))
+                node.pods.iter().try_fold(system.is_settled().then(|| system.at(index))?, |sum, pod| {
+                    let pod = &self.pods[*pod];
+                    let Some(workload) = pod.workload else { return Some(sum) };
+                    if let Some(Latest { usage, is_settled }) = latest.get(workload) {
+                        return is_settled.then(|| sum + self.size_of_resident(pod).cap(pod.scale.factor() * usage));
+                    }
+                    let job = self.demand_of_resident(pod)?;
+                    job.history.is_settled().then(|| sum + job.at(index))
                 })
             });
             let node = &mut self.nodes[id];
@@ -184,7 +199,7 @@ impl Engine {
 
     pub(super) fn find_fleet_busy_slots(&mut self) {
         let mut fleet = vec![0.0; self.settings.scale.week()];
-        let mut replicas: slotmap::SecondaryMap<WorkloadId, f32> = slotmap::SecondaryMap::new();
+        let mut replicas: SecondaryMap<WorkloadId, f32> = SecondaryMap::new();
         for workload in self.pods.values().filter_map(|pod| pod.workload) {
             replicas.insert(workload, replicas.get(workload).unwrap_or(&0.0) + 1.0);
         }

@@ -61,12 +61,14 @@ impl Engine {
     /// The demand of a known pod; `None` if it is system load.
     pub(super) fn demand_of_resident(&self, pod: &Pod) -> Option<Demand<'_>> {
         let workload = &self.workloads[pod.workload?];
-        let mut demand = self.demand(&pod.facts, workload.family, &workload.history, pod.scale.factor());
+        let demand = self.demand(&pod.facts, workload.family, &workload.history, pod.scale.factor());
+        Some(Demand { size: self.size_of_resident(pod), ..demand })
+    }
+
+    pub(super) fn size_of_resident(&self, pod: &Pod) -> PodSize {
+        let size = self.size_of(&pod.facts);
         // It can burst again only after using less than its baseline for a time.
-        if pod.is_out_of_credit() {
-            demand.size.limit = Some(demand.size.baseline);
-        }
-        Some(demand)
+        PodSize { limit: if pod.is_out_of_credit() { Some(size.baseline) } else { size.limit }, ..size }
     }
 
     fn demand<'a>(&'a self, facts: &PodFacts, family: Family, history: &'a History, scale: f32) -> Demand<'a> {

@@ -35,6 +35,11 @@ impl PodSize {
         self.limit.unwrap_or(self.baseline)
     }
 
+    /// As much of some usage as its limit allows.
+    pub fn cap(self, usage: f32) -> f32 {
+        usage.min(self.limit.unwrap_or(f32::MAX))
+    }
+
     /// The most that the pod is taken to be able to use: without a limit, its baseline or twice its record.
     pub fn ceiling(self, history: &History) -> f32 {
         self.limit.unwrap_or_else(|| self.baseline.max(2.0 * history.record_high()))
@@ -79,7 +84,7 @@ impl Demand<'_> {
     pub fn at(&self, index: usize) -> f32 {
         let series = self.history.series();
         let own = if index >= self.shift { index - self.shift } else { index + series.len() - self.shift };
-        (self.scale * self.history.at(own)).min(self.size.limit.unwrap_or(f32::MAX))
+        self.size.cap(self.scale * self.history.at(own))
     }
 
     /// The whole pod as a draw from its class; or its baseline, while nothing is known of the class.
