@@ -34,7 +34,8 @@ pub async fn measure(nodes: usize) -> Result<()> {
     let mut configuration = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "leaderElection": {"leaderElect": false},
     });
-    let stock = rate(&fleet, start(&fleet, configuration.clone(), "default-scheduler")?, false).await?;
+    let plain = configuration.clone();
+    let stock = rate(&fleet, start(&fleet, plain.clone(), "default-scheduler")?, false).await?;
 
     let listener = tokio::net::TcpListener::bind((fleet.plane.host, 0)).await?;
     let url = format!("http://{}", listener.local_addr()?);
@@ -50,7 +51,9 @@ pub async fn measure(nodes: usize) -> Result<()> {
     let samples = fleet.operator.samples().await?;
     ensure!(samples.get(r#"binds_total{outcome="Bound"}"#) >= (ROUNDS * BURST) as f64, "Plimsoll did not bind them");
     crate::footprint::print_means(&samples);
-    println!("{}", json!({"stock": stock, "noop": noop, "plimsoll": plimsoll}));
+    // This tells the extender's cost from that of sharing a machine with the operator and the kubelets that it reads.
+    let beside = rate(&fleet, start(&fleet, plain, "default-scheduler")?, false).await?;
+    println!("{}", json!({"stock": stock, "noop": noop, "plimsoll": plimsoll, "stockBesideOperator": beside}));
     Ok(())
 }
 
