@@ -32,6 +32,10 @@ fn print_memory(when: &str, operator: &Operator) -> Result<()> {
     Ok(())
 }
 
+fn print_lost_leases(operator: &Operator) {
+    print("It lost the Lease", operator.log().matches("lost the Lease").count() as f64, "times");
+}
+
 /// The mean time of each verb and task that has run, as the operator measured it.
 pub fn print_means(samples: &Samples) {
     let verbs = ["admit", "filter", "prioritize", "preempt", "bind"].map(|verb| ("call", "verb", verb));
@@ -100,7 +104,7 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
         fleet.releases[workload] = roll_out(&fleet, fleet.releases[workload]).await?;
     }
     time_commands(&fleet).await.with_context(|| fleet.operator.log())?;
-    print("It lost the Lease", fleet.operator.log().matches("lost the Lease").count() as f64, "times");
+    print_lost_leases(&fleet.operator);
     print_means(&fleet.operator.samples().await?);
     print_memory("after those commands", &fleet.operator)?;
 
@@ -115,7 +119,11 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
     drop(standby);
     let failover = async { fleet.create(&[pod]).await.and(await_bound(&fleet, release, 99).await) };
     timed("From killing the leader to a binding", failover).await?;
-    print_memory("of the new leader", &second)
+    print_memory("of the new leader", &second)?;
+    // It comes last, because at the largest size it keeps the API server busy for minutes.
+    timed("plimsoll restore --dry-run", fleet.plane.run("plimsoll restore --dry-run")).await?;
+    print_lost_leases(&second);
+    Ok(())
 }
 
 async fn time_commands(fleet: &Fleet) -> Result<()> {
@@ -125,9 +133,7 @@ async fn time_commands(fleet: &Fleet) -> Result<()> {
     operator.http.post(format!("http://{}/preempt", operator.extender)).json(&call).send().await?.error_for_status()?;
     timed("/metrics", operator.get("metrics")).await?;
     let explain = format!("explain pod {}-00000 -n {}", release.name(), release.namespace());
-    for line in
-        ["top nodes", "top workloads -A", "explain node node-7", &explain, "restore --dry-run", "pause", "resume"]
-    {
+    for line in ["top nodes", "top workloads -A", "explain node node-7", &explain, "pause", "resume"] {
         timed(&format!("plimsoll {line:.20}"), fleet.plane.run(&format!("plimsoll {line}"))).await?;
     }
     // It finds fault with the scheduler's roles, which another account has here.
