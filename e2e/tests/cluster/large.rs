@@ -98,15 +98,17 @@ async fn a_shortlist_keeps_preferences_and_spreading_and_a_refused_sample_is_not
     lab.call("filter", json!({"Pod": vetoed, "NodeNames": names[..100]})).await?;
     assert!(!may_preempt().await?);
     eventually(10, async || may_preempt().await?.then_some(()).context("the veto stands")).await?;
+    lab.await_output("get pod vetoed -o yaml", plimsoll::api::NUDGED_ANNOTATION).await?;
     lab.kubectl("delete pod vetoed").await?;
 
-    let nudges = async || anyhow::Ok(lab.operator.samples().await?.get("nudges_total"));
-    let before = nudges().await?;
+    let samples =
+        async || anyhow::Ok(lab.operator.samples().await?.get(r#"call_duration_seconds_count{verb="filter"}"#));
     for name in (0..30).map(|number| format!("late-{number}")) {
+        let before = samples().await?;
         lab.create(&pod(&name, Some("own-size"))).await?;
         assert_eq!(number_of(&eventually(20, async || lab.node_of(&name).await).await?), NODES - 1);
         lab.kubectl(&format!("delete pod {name}")).await?;
-        if nudges().await? > before {
+        if samples().await? > before + 1.0 {
             return Ok(());
         }
     }
