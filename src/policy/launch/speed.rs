@@ -99,11 +99,14 @@ impl Trainer {
         };
         let sum = |power| self.pulls.iter().map(|(bytes, _)| (bytes / 1e6).powi(power)).sum::<f32>();
         let (mut speed, typical_megabytes) = (self.speed, (sum(2) / sum(1).max(1e-3)).max(1e-3));
+        let sizes = || self.pulls.iter().map(|(bytes, _)| *bytes);
+        let sizes_differ = sizes().fold(0.0, f32::max) >= 2.0 * sizes().fold(f32::INFINITY, f32::min);
         for _ in 0..MOST_ROUNDS {
             let earlier = speed;
             speed.per_megabyte = search(speed.per_megabyte, |per_megabyte| error(Speed { per_megabyte, ..speed }));
-            // Pulls of one size cannot tell the two apart. So the overhead comes second, and leaves such a pull's time as it is.
-            if speed == earlier {
+            // Pulls of about one size cannot tell the two apart. So the overhead comes second, and leaves a typical
+            // pull's time as it is.
+            if speed == earlier && sizes_differ {
                 let with = |overhead: f32| {
                     let per_megabyte = earlier.per_megabyte + (earlier.overhead - overhead) / typical_megabytes;
                     Speed { overhead, per_megabyte: per_megabyte.max(LEAST_COEFFICIENT) }
@@ -150,13 +153,14 @@ mod tests {
 
     #[test]
     fn slow_pulls_of_one_size_are_put_down_to_speed() {
-        let mut trainer = Trainer::default();
-        [8.4, 8.6, 8.5, 8.3].into_iter().for_each(|seconds| trainer.add(17e6, seconds));
-        assert!(
-            trainer.speed().overhead < 1.0 && (trainer.speed().seconds(17e6) - 8.45).abs() < 0.2,
-            "{:?}",
-            trainer.speed()
-        );
+        // One from a faster registry must not teach that bytes cost nothing.
+        for stray in [None, Some((19e6, 0.7))] {
+            let mut trainer = Trainer::default();
+            let slow = [8.4, 8.6, 8.5, 8.3].map(|seconds| (17e6, seconds));
+            stray.into_iter().chain(slow).for_each(|(bytes, seconds)| trainer.add(bytes, seconds));
+            let speed = trainer.speed();
+            assert!(speed.overhead < 1.0 && (speed.seconds(17e6) - 8.45).abs() < 0.2, "{speed:?}");
+        }
     }
 
     #[test]
