@@ -49,14 +49,15 @@ fn checked(mut pod: Value) -> Value {
 impl World {
     /// Rule 1: a pod that did not opt in is placed whatever Plimsoll's state, and no node is promised more than it has.
     async fn try_a_bystander(&self) -> Result<()> {
-        self.lab.create(&checked(pod("bystander", None))).await?;
-        eventually(30, async || self.lab.node_of("bystander").await).await?;
+        // The churn would delete one with the Deployment's name.
+        self.lab.create(&checked(pod("bystander-alone", None))).await?;
+        eventually(30, async || self.lab.node_of("bystander-alone").await).await?;
         let pods = self.pods().await?;
         for node in (0..4).map(|number| format!("node-{number}")) {
             let requested: f64 = pods.iter().filter(|pod| pod["spec"]["nodeName"] == node).map(request_of).sum();
             ensure!(requested <= 8000.0, "{node} has requests of {requested}m");
         }
-        self.lab.kubectl("delete pod bystander --force").await.map(drop)
+        self.lab.kubectl("delete pod bystander-alone --force").await.map(drop)
     }
 
     /// Rule 7: a workload that has had no pod since the start is still known.
@@ -152,6 +153,7 @@ async fn run(seed: u64) -> Result<()> {
     let (before, _) = world.audit()?;
     breaches.extend(breach(10, world.try_recovery().await));
     let logs = world.stop_replicas()?;
+    let grounds = world.lab.kubectl("events --for=scalingtarget/scaled").await?;
     breaches.extend(logs.lines().find(|line| line.contains("panicked")).map(|line| (10, line.to_owned())));
     breaches.extend(breach(8, world.try_leaving().await));
     let (after, bindings) = world.audit()?;
@@ -160,7 +162,7 @@ async fn run(seed: u64) -> Result<()> {
     );
     ensure!(
         breaches.is_empty() && bindings > 0,
-        "after {bindings} bindings, these rules are broken: {breaches:#?}\n{logs}"
+        "after {bindings} bindings, these rules are broken: {breaches:#?}\n{grounds}\n{logs}"
     );
     println!("seed {seed}: no rule is broken after {bindings} bindings of lowered pods");
     Ok(())
@@ -170,9 +172,14 @@ async fn run(seed: u64) -> Result<()> {
 async fn no_rule_is_broken() -> Result<()> {
     let seeds = std::env::var("CHAOS_SEEDS").unwrap_or_else(|_| "0..1".to_owned());
     let (first, end) = seeds.split_once("..").context("seeds are given like 0..20")?;
+    let mut failed = Vec::new();
     for seed in first.parse()?..end.parse()? {
-        run(seed).await.with_context(|| format!("seed {seed}"))?;
+        if let Err(error) = run(seed).await {
+            println!("seed {seed}: {error:#}");
+            failed.push(seed);
+        }
     }
+    ensure!(failed.is_empty(), "the seeds {failed:?} failed");
     Ok(())
 }
 

@@ -29,10 +29,11 @@ pub fn workload(name: &str, replicas: usize, class: Option<&str>) -> Value {
     merged(deployment(name, replicas, class), json!({"spec": {"template": {"spec": {"containers": containers}}}}))
 }
 
+/// Late samples come as a second series that lingers, which a sum would count as more load.
 fn target(name: &str, source: &str) -> Value {
     let spec = json!({
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}, "maxReplicas": 8,
-        "load": {"prometheus": {"source": source, "query": "sum(request_rate)"}},
+        "load": {"prometheus": {"source": source, "query": "max(request_rate)"}},
         "objectives": [{"name": "rate", "loadPerReplica": {}, "atMost": 10}],
         "behavior": {"scaleDown": {"stabilizationWindowSeconds": 1}},
     });
