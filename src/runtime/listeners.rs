@@ -6,17 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderValue, header};
 use axum::middleware::map_response_with_state;
 use axum::response::Response;
+use axum::{Extension, Router};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
+use tower::Layer;
 
-use super::limits::{ASKERS, CONTROL_PLANE, SENDERS, limited};
+use super::limits::{ASKERS, CONTROL_PLANE, Callers, SENDERS, limited};
 use super::peers::Peers;
 use super::{Settings, Tasks, health, push, standby};
 use crate::cluster::Cluster;
@@ -130,7 +131,12 @@ impl Serving {
             }
             response
         };
-        let service = routes.layer(map_response_with_state(self.is_closing, announce_closing)).into_make_service();
+        let routes: Router = routes.layer(map_response_with_state(self.is_closing, announce_closing)).with_state(());
+        let mut callers = Callers::default();
+        let service = tower::service_fn(move |caller: SocketAddr| {
+            let place = callers.admit(caller.ip());
+            std::future::ready(place.map(|place| Extension(Arc::new(place)).layer(routes.clone())))
+        });
         let mut server = axum_server::from_tcp(listener)?.handle(self.handle).http1_only();
         server
             .http_builder()
