@@ -2,12 +2,14 @@
 
 pub mod jobs;
 pub mod launch;
+mod packed;
 pub mod packing;
 pub mod recording;
 pub mod scaling;
 mod table;
 pub mod tenant;
 
+pub use packed::write_as_named;
 pub use table::TableError;
 
 /// The name by which `--policy` selects a policy.

@@ -5,9 +5,9 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use flate2::write::GzEncoder;
 
 use crate::cli::format::Formatting;
+use crate::replay::write_as_named;
 use crate::report::Grid;
 
 // The flags that every replay has.
@@ -74,13 +74,7 @@ pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> csv::
     let Some(path) = path else { return Ok(()) };
     let attempt = || -> anyhow::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
-        if path.extension().is_some_and(|extension| extension == "gz") {
-            let mut packed = GzEncoder::new(&mut file, flate2::Compression::default());
-            write(&mut packed)?;
-            packed.finish()?;
-        } else {
-            write(&mut file)?;
-        }
+        write_as_named(path, &mut file, |file| Ok(write(file)?))?;
         Ok(file.flush()?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 pub use trace::Contents;
 
+use super::write_as_named;
 use crate::sources::prometheus::past::{Match, Page, Period};
 
 const MANIFEST: &str = "recording.json";
@@ -64,13 +64,7 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -
     let attempt = || -> anyhow::Result<()> {
         let folder = path.parent().context("it is in no folder")?;
         let mut file = tempfile::Builder::new().suffix(".draft").make_in(folder, |draft| File::create_new(draft))?;
-        if path.extension().is_some_and(|extension| extension == "gz") {
-            let mut packed = GzEncoder::new(&mut file, flate2::Compression::fast());
-            write(&mut packed)?;
-            packed.finish()?;
-        } else {
-            write(&mut file)?;
-        }
+        write_as_named(path, &mut file, write)?;
         file.as_file().sync_all()?;
         Ok(file.persist(path).map(drop)?)
     };
