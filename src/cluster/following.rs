@@ -15,14 +15,14 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
 use super::{Cluster, State};
+use crate::policy::backoff::Backoff;
 use crate::units::{ArcStr, shared};
 
 /// Only a watch that ends now and then shows that its connection is alive.
 const WATCH_SECONDS: u32 = 25;
 /// A page is decoded whole, and the allocator keeps what that took: 20 MiB for 500 pods.
 const LIST_PAGE: u32 = 100;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
 /// Which object a change is about.
 pub struct Key<'a> {
@@ -92,7 +92,7 @@ where
         Ok::<_, kube::Error>(())
     };
     loop {
-        if let (Err(error), ()) = tokio::join!(round(), tokio::time::sleep(LONGEST_RETRY)) {
+        if let (Err(error), ()) = tokio::join!(round(), tokio::time::sleep(RETRY.longest)) {
             tracing::warn!(%error, "a watch on Events failed, and will be tried again");
         }
     }
@@ -126,7 +126,7 @@ where
         apply(&mut cluster.state(), Key { namespace, name, uid }, object);
     };
     let name_of = |object: &K| (shared(&object.namespace().unwrap_or_default()), shared(&object.name_any()));
-    let (resource, mut listed, mut retry) = (api.resource_url().to_owned(), false, FIRST_RETRY);
+    let (resource, mut listed, mut waited) = (api.resource_url().to_owned(), false, None);
     let field_selector = if let Watch::Selected(fields) = watch { Some(fields.to_owned()) } else { None };
     let config =
         watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS).page_size(LIST_PAGE);
@@ -174,19 +174,18 @@ where
                 if watch == Watch::Relisted {
                     cluster.pod_watch.send_modify(|progress| progress.lists_done = relist);
                 }
-                retry = FIRST_RETRY;
+                waited = None;
             }
             Err(error) => {
                 tracing::warn!(resource, %error, "a watch failed, and will be tried again");
-                tokio::time::sleep(retry).await;
-                retry = LONGEST_RETRY.min(retry * 2);
+                tokio::time::sleep(RETRY.next(&mut waited)).await;
             }
         }
         if let Some(version) = version.and_then(|version| version.parse().ok()) {
             cluster.pod_watch.send_modify(|progress| progress.version = version);
         }
         if absent {
-            tokio::time::sleep(LONGEST_RETRY).await;
+            tokio::time::sleep(RETRY.longest).await;
         }
     }
 }

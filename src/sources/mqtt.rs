@@ -3,21 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use reqwest::Url;
+use anyhow::{anyhow, bail};
 use rumqttc::{
     AsyncClient, Event, EventLoop, MqttOptions, Packet, QoS, SubscribeReasonCode, TlsConfiguration, Transport,
 };
 use serde::Deserialize;
 
 use super::root_cause;
-use super::security::{BasicAuth, Tls, read_secret};
+use super::security::{BasicAuth, Tls, read_secret, server_url};
+use crate::policy::backoff::Backoff;
 
 /// A larger packet ends the connection. Those between this and a message's own limit are only skipped.
 const MOST_PACKET_BYTES: usize = 256 << 10;
 const KEEP_ALIVE_SECONDS: u16 = 15;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(15);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
 
 /// A broker.
 #[derive(Debug, Deserialize)]
@@ -62,9 +61,7 @@ async fn next_event(events: &mut EventLoop) -> anyhow::Result<Event> {
 
 impl Broker {
     pub(super) fn options(&self, client_id: &str) -> anyhow::Result<MqttOptions> {
-        let url = Url::parse(&self.url).ok().filter(|url| ["mqtt", "mqtts"].contains(&url.scheme()) && url.has_host());
-        let url = url.context("url must be like mqtts://broker:8883 or mqtt://broker:1883")?;
-        ensure!(url.username().is_empty() && url.password().is_none(), "url has a login in it: use basicAuth");
+        let url = server_url(&self.url, ["mqtt", "mqtts"], "mqtts://broker:8883 or mqtt://broker:1883")?;
         let is_secure = url.scheme() == "mqtts";
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let mut options =
@@ -96,14 +93,14 @@ impl Broker {
 
     /// Stays subscribed for ever. Only the last topic has to be granted; those before it are heard first.
     pub async fn listen(&self, topics: &[String], mut notify: impl FnMut(Notice<'_>)) {
-        let ((client_id, random), mut retry) = (random_name(), FIRST_RETRY);
+        let ((client_id, random), mut waited) = (random_name(), None);
         loop {
             let started = std::time::Instant::now();
             let Err(error) = self.session(&client_id, topics, &mut notify).await;
             notify(Notice::Lost(error.to_string()));
-            retry = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { LONGEST_RETRY.min(2 * retry) };
+            waited.take_if(|_| started.elapsed() > RETRY.longest);
             // Clients that lost the broker together do not all come back together.
-            tokio::time::sleep(retry.mul_f64(0.5 + (random % 512) as f64 / 1024.0)).await;
+            tokio::time::sleep(RETRY.next(&mut waited).mul_f64(0.5 + (random % 512) as f64 / 1024.0)).await;
         }
     }
 

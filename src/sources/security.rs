@@ -4,10 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use reqwest::Url;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::Deserialize;
+
+/// A server's address. A login in it would show in messages, so it may have none.
+pub fn server_url(text: &str, schemes: [&str; 2], example: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host());
+    let url = url.with_context(|| format!("url must be like {example}"))?;
+    ensure!(url.username().is_empty() && url.password().is_none(), "url has a login in it: use basicAuth");
+    Ok(url)
+}
 
 /// A token or password. The line break that an editor leaves is no part of it.
 pub fn read_secret(path: &Path) -> anyhow::Result<String> {

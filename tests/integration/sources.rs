@@ -23,7 +23,7 @@ fn a_bad_file_stops_the_operator_with_its_cause() {
         ("mqtt: {building: {url: 'mqtts://127.0.0.1', tls: {caFile: short}}}", "short has no certificate"),
         ("mqtt: {building: {url: 'tcp://127.0.0.1'}}", "mqtt.building: url must be like"),
         ("registries: {'https://ghcr.io': {}}", "the key must be a host as images name it"),
-        ("registries: {ours.test: {url: 'http://me:hunter2@127.0.0.1'}}", "a url has a login in it"),
+        ("registries: {ours.test: {url: 'http://me:hunter2@127.0.0.1'}}", "url has a login in it"),
         ("registries: {ours.test: {url: 'http://127.0.0.1', manifestsPerHour: 0}}", "nonzero"),
         ("push: {address: '0.0.0.0:9444', senders: {}}", "tokens would cross the network in the clear"),
         ("push: {address: '127.0.0.1:9444', senders: {a: {tokenFile: short}}}", "at least 16 characters"),

@@ -12,11 +12,11 @@ use crate::api::Mode;
 use crate::api::job::{DeadlineJob, JobStatus, Phase, RunStatus};
 use crate::cluster::{Cluster, Name, promptly};
 use crate::controllers::conditions::{self, Finding};
+use crate::policy::backoff::Backoff;
 
 /// Figures alone are written no more often than after this many readings.
 const READINGS_PER_WRITE: u32 = 2;
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };
 /// Other objects add to a profile, and a CronJob can change.
 const READINGS_PER_BRIEF: u32 = 4;
 
@@ -51,7 +51,7 @@ impl Retry {
     }
 
     fn note(&mut self, outcome: Result<(), Trouble>) {
-        let wait = self.0.as_ref().map_or(FIRST_RETRY, |(_, wait, _)| LONGEST_RETRY.min(2 * *wait));
+        let wait = RETRY.after(self.0.as_ref().map(|(_, wait, _)| *wait));
         self.0 = outcome.err().map(|trouble| (Instant::now(), wait, trouble));
     }
 }

@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 use super::plan::Order;
 use crate::api::resize::Setback;
 use crate::cluster::resizing::ResizeError;
+use crate::policy::backoff::Backoff;
 use crate::units::{Millicores, Timestamp};
 
 /// A kubelet counts the room on its node differently, perhaps for a pod that is ending.
 const AFTER_DEFERRAL: Duration = Duration::from_secs(60);
 /// A quota or a LimitRange changes seldom.
 const AFTER_REFUSAL: Duration = Duration::from_secs(600);
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const RETRY: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };
 
 /// An error in one word, for metrics and Events.
 pub fn name_of(error: &ResizeError) -> &'static str {
@@ -35,7 +35,7 @@ struct Record {
     /// So does a higher limit, which a quota may refuse.
     higher_limit_waits: Timestamp,
     rest_waits: Timestamp,
-    failures: u32,
+    last_retry: Option<Duration>,
     /// The least request that its kubelet has found infeasible.
     infeasible: Option<Millicores>,
 }
@@ -58,7 +58,9 @@ impl Setbacks {
     }
 
     pub fn note(&mut self, order: &Order, error: Option<&ResizeError>, now: Timestamp) {
-        let Some(error) = error else { return self.0.get_mut(&order.uid).into_iter().for_each(|it| it.failures = 0) };
+        let Some(error) = error else {
+            return self.0.get_mut(&order.uid).into_iter().for_each(|it| it.last_retry = None);
+        };
         let (record, grows) = (self.0.entry(order.uid.clone()).or_default(), order.growth() > Millicores::ZERO);
         let pause = match error {
             ResizeError::Setback(Setback::Deferred(_)) => AFTER_DEFERRAL,
@@ -68,10 +70,7 @@ impl Setbacks {
             }
             ResizeError::Setback(Setback::Infeasible(_)) | ResizeError::Refused(_) => AFTER_REFUSAL,
             // These pass, so they are not held against the size.
-            _ => {
-                record.failures += 1;
-                LONGEST_RETRY.min(FIRST_RETRY * (1 << record.failures.min(9)) / 2)
-            }
+            _ => RETRY.next(&mut record.last_retry),
         };
         *match (grows, order.grows()) {
             (true, _) => &mut record.growth_waits,

@@ -19,6 +19,7 @@ use super::{Targets, wording};
 use crate::api::FieldError;
 use crate::api::target::{ScalingMode, ScalingTarget, TargetRules};
 use crate::engine::scaling::{Learned, Scaler};
+use crate::policy::backoff::Backoff;
 use crate::policy::scaling::Pace;
 use crate::telemetry::Task;
 
@@ -191,7 +192,7 @@ impl Session {
         let Some(load) = self.rules.load.as_ref().filter(|_| !self.scaler.lock().has_history()) else { return };
         let Ok(server) = targets.sources().prometheus(&load.source, &self.namespace) else { return };
         let (cluster, pace) = (&targets.cluster, targets.settings.pace);
-        let (steps, mut retry) = (pace.covering(HISTORY).min(MOST_HISTORY_STEPS), pace.0);
+        let (steps, mut waited) = (pace.covering(HISTORY).min(MOST_HISTORY_STEPS), None);
         loop {
             let attempt = async {
                 let history = server.history(&load.query, cluster.clock.now(), pace.0, steps).await?;
@@ -209,8 +210,7 @@ impl Session {
                     cluster.announcer.warning(self.about.clone(), "HistoryUnavailable", &note);
                 }
             }
-            retry = LONGEST_HISTORY_RETRY.min(2 * retry);
-            tokio::time::sleep(retry).await;
+            tokio::time::sleep(Backoff { first: 2 * pace.0, longest: LONGEST_HISTORY_RETRY }.next(&mut waited)).await;
         }
     }
 }

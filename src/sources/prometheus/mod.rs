@@ -14,11 +14,11 @@ use freshness::{FAILING, LOST};
 use http_body_util::{BodyExt, Limited};
 use parking_lot::Mutex;
 use reply::Reply;
-use reqwest::{RequestBuilder, Url};
+use reqwest::RequestBuilder;
 use serde::{Deserialize, Deserializer};
 use tokio::sync::Semaphore;
 
-use super::security::{BasicAuth, Tls, http_client, read_secret};
+use super::security::{BasicAuth, Tls, http_client, read_secret, server_url};
 use super::{Signal, root_cause};
 use crate::api::parse_duration;
 use crate::policy::scaling::Sample;
@@ -94,16 +94,14 @@ impl Prometheus {
     }
 
     fn request(&self, path: &str) -> anyhow::Result<RequestBuilder> {
-        let mut url = Url::parse(&self.url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let url = url.as_mut().context("url must be like http://prometheus.monitoring:9090")?;
-        ensure!(url.username().is_empty() && url.password().is_none(), "url has a login in it: use basicAuth");
+        let mut url = server_url(&self.url, ["http", "https"], "http://prometheus.monitoring:9090")?;
         url.set_path(&format!("{}/api/v1/{path}", url.path().trim_end_matches('/')));
         let mut cached = self.client.lock();
         let (_, client) = match &*cached {
             Some(client) => client,
             None => cached.insert((Instant::now(), http_client(self.tls.client(url.scheme() == "https")?).build()?)),
         };
-        let mut request = client.post(url.clone());
+        let mut request = client.post(url);
         if let Some(path) = &self.bearer_token_file {
             request = request.bearer_auth(read_secret(path)?);
         }

@@ -19,8 +19,9 @@ use reqwest::{Client, RequestBuilder, Url};
 use serde::Deserialize;
 
 use super::root_cause;
-use super::security::{BasicAuth, Tls, http_client, read_secret};
+use super::security::{BasicAuth, Tls, http_client, read_secret, server_url};
 use crate::engine::launch::Manifest;
+use crate::policy::backoff::Backoff;
 use crate::policy::launch::ImageName;
 
 const DOCKER_HUB: [&str; 3] = ["docker.io", "https://registry-1.docker.io", "https://auth.docker.io"];
@@ -34,7 +35,8 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_BYTES: usize = 4 << 20;
 /// One refusal may be a private or mistyped image. This many on end are the registry's.
 const MOST_REFUSALS: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(600) };
+/// A registry may ask for a longer pause, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// A registry. Its key in the file is the host that images name.
@@ -91,18 +93,14 @@ struct Session<'a> {
 
 impl Registry {
     fn session(&self, host: &str) -> anyhow::Result<Session<'_>> {
-        let parse = |text: &str| {
-            let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-            let url = url.with_context(|| format!("url and tokenUrl must be like https://{host}"))?;
-            ensure!(url.username().is_empty() && url.password().is_none(), "a url has a login in it: use basicAuth");
-            Ok(url)
-        };
+        let parse = |text: &str| server_url(text, ["http", "https"], &format!("https://{host}"));
         let [hub, hub_url, hub_tokens] = DOCKER_HUB;
         let is_hub = host == hub && self.url.is_none();
         let base = parse(
             &self.url.clone().unwrap_or_else(|| if is_hub { hub_url.to_owned() } else { format!("https://{host}") }),
         )?;
-        let token_url = parse(self.token_url.as_deref().unwrap_or(if is_hub { hub_tokens } else { base.as_str() }))?;
+        let token_url = parse(self.token_url.as_deref().unwrap_or(if is_hub { hub_tokens } else { base.as_str() }))
+            .context("tokenUrl")?;
         let is_secure = [&base, &token_url].iter().any(|url| url.scheme() == "https");
         let client = http_client(self.tls.client(is_secure)?).timeout(TIMEOUT).build()?;
         Ok(Session { registry: self, client, base, token_url, token: None })
@@ -156,12 +154,9 @@ impl Registry {
             outcome.map_err(|failure| if pace.refusals >= MOST_REFUSALS { of_registry(failure) } else { failure });
         pace.trouble =
             outcome.as_ref().err().filter(|it| matches!(it, Failure::OfRegistry(..))).map(Failure::to_string);
-        let doubled = pace.pause.take().map_or(FIRST_PAUSE, |(pause, _)| 2 * pause);
+        let pause = RETRY.after(pace.pause.take().map(|(pause, _)| pause));
         if let Err(Failure::OfRegistry(_, asked)) = &outcome {
-            pace.pause = Some((
-                doubled.min(LONGEST_PAUSE / 6).max(asked.unwrap_or_default()).min(LONGEST_PAUSE),
-                Instant::now(),
-            ));
+            pace.pause = Some((pause.max(asked.unwrap_or_default()).min(LONGEST_PAUSE), Instant::now()));
         }
         outcome
     }

@@ -10,6 +10,7 @@ pub use page::{LeftOut, Page, PastNode, PastPod};
 pub use queries::Match;
 
 use super::Prometheus;
+use crate::policy::backoff::Backoff;
 use crate::units::Timestamp;
 
 const MOST_STEPS_PER_PAGE: u32 = 72;
@@ -17,8 +18,7 @@ const MOST_STEPS_PER_PAGE: u32 = 72;
 const PAGES_BEFORE_GROWING: u32 = 8;
 /// How often the shortest page is tried.
 const ATTEMPTS: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 
 /// Even steps of time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -85,7 +85,7 @@ impl<'a> Pager<'a> {
 
     /// The next page. One that the server twice says is partial comes back empty.
     pub async fn next(&mut self) -> anyhow::Result<Option<Page>> {
-        let (mut pause, mut failures, mut was_partial) = (FIRST_PAUSE, 0, false);
+        let (mut waited, mut failures, mut was_partial) = (None, 0, false);
         while self.next < self.period.steps {
             let steps = self.next..self.period.steps.min(self.next + self.length);
             let page = match Page::read(self.server, self.cluster, self.period, steps.clone()).await {
@@ -111,8 +111,7 @@ impl<'a> Pager<'a> {
                 }
                 return Ok(Some(page));
             }
-            tokio::time::sleep(pause).await;
-            pause = (2 * pause).min(LONGEST_PAUSE);
+            tokio::time::sleep(RETRY.next(&mut waited)).await;
         }
         self.partial.take().filter(|_| !self.has_any).map_or(Ok(None), Err)
     }
