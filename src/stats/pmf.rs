@@ -99,6 +99,11 @@ impl Pmf {
 pub struct Survival(Vec<f32>);
 
 impl Survival {
+    /// A level that no draw reaches.
+    pub fn bound(&self) -> f32 {
+        self.0.len() as f32 * Pmf::BIN
+    }
+
     /// The expected number of slots in which two series plus a draw from this distribution pass a threshold.
     pub fn slots_above(&self, first: &[f32], second: &[f32], threshold: f32) -> f32 {
         let always_zero = self.0.len() == 2;

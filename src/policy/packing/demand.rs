@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::{Expectation, History, Unknown, Weights};
 use crate::stats::Shape;
-use crate::stats::kernels::add_scaled;
+use crate::stats::kernels::{add_scaled, greatest};
 
 static FULL: LazyLock<Arc<Shape>> = LazyLock::new(|| Arc::new(Shape::full()));
 
@@ -133,8 +133,8 @@ pub(super) struct Extras {
 pub struct Newcomer {
     pub(super) family: Family,
     pub(super) whole: Unknown,
-    /// Its series and extras on a node without fresh data, and on one with.
-    by_freshness: [(Vec<f32>, Extras); 2],
+    /// Its series, extras and highest slot on a node without fresh data, and on one with.
+    by_freshness: [(Vec<f32>, Extras, f32); 2],
 }
 
 impl Newcomer {
@@ -143,13 +143,18 @@ impl Newcomer {
         let by_freshness = [false, true].map(|fresh| {
             let mut series = vec![0.0; demand.history.series().len()];
             demand.add_to(&mut series, fresh);
-            (series, demand.extras(weights, fresh))
+            let highest = greatest(&series);
+            (series, demand.extras(weights, fresh), highest)
         });
         Self { family: demand.family, whole: demand.drawn_from_class(), by_freshness }
     }
 
     pub(super) fn series(&self, fresh: bool) -> &[f32] {
         &self.by_freshness[usize::from(fresh)].0
+    }
+
+    pub(super) fn highest(&self, fresh: bool) -> f32 {
+        self.by_freshness[usize::from(fresh)].2
     }
 
     pub(super) fn extras(&self, fresh: bool) -> &Extras {

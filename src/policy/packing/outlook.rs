@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Demand, Family, Newcomer, Preference, Unknowns, Weights};
 use crate::stats::Survival;
-use crate::stats::kernels::{level_passed_by, mean_eighth_power};
+use crate::stats::kernels::{greatest, level_passed_by, mean_eighth_power};
 use crate::units::{Risk, Timescale};
 
 /// A kubelet reports usage, which stops at capacity. So from this share of capacity a slot counts as overloaded.
@@ -46,6 +46,8 @@ pub struct Outlook {
     capacity: f32,
     fresh: bool,
     series: Vec<f32>,
+    /// No slot of that is higher.
+    highest: f32,
     /// Each family's surprise, sorted by family.
     surprises: Vec<(Family, f32)>,
     variance: f32,
@@ -92,6 +94,7 @@ impl Outlook {
             unknowns: Unknowns::new(unknowns, capacity),
             level: level_passed_by(&series, WEEK_BUDGET * budget.share()),
             strain: 0.0,
+            highest: greatest(&series),
             series,
         };
         outlook.strain = outlook.strain_with(None);
@@ -110,7 +113,7 @@ impl Outlook {
 
     /// Replaces one slot with what has just been measured.
     pub fn update_slot(&mut self, index: usize, usage: f32) {
-        self.series[index] = usage;
+        (self.series[index], self.highest) = (usage, self.highest.max(usage));
         self.strain = self.strain_with(None);
     }
 
@@ -152,6 +155,10 @@ impl Outlook {
         let convolved =
             pod.and_then(|pod| pod.extras(self.fresh).unknown.as_ref()).map(|extra| self.unknowns.survival_with(extra));
         let survival: &Survival = convolved.as_ref().unwrap_or(self.unknowns.survival());
+        // Fetching the series from memory takes longer than all else here.
+        if self.highest + pod.map_or(0.0, |pod| pod.highest(self.fresh)) + survival.bound() <= threshold {
+            return 0.0;
+        }
         let added = self.series_of(pod);
         let share_over = |pieces: &[Range<usize>]| {
             let over = |piece: &Range<usize>| {
