@@ -174,6 +174,7 @@ fn measure_with(nodes: usize, sample: usize, trace: &Trace) -> anyhow::Result<Ve
 }
 
 pub fn measure() -> anyhow::Result<String> {
+    plimsoll::runtime::memory::give_back_at_once();
     let trace = Trace::synthetic(2, WORKLOADS, 7);
     let sizes = [measure_with(100, 100, &trace)?, measure_with(1000, 420, &trace)?, measure_with(5000, 500, &trace)?];
     let row = |number: usize| {

@@ -1,5 +1,6 @@
 //! The little of a pod that decisions need.
 
+use internment::ArcIntern;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::ResourceExt;
@@ -40,7 +41,7 @@ impl Owner {
     }
 }
 
-/// A pod, summarised.
+/// A pod, summarised. What many pods have alike is stored once.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PodSummary {
     /// Its namespace.
@@ -66,9 +67,9 @@ pub struct PodSummary {
     /// Whether any of its ordinary containers is waiting to start, or to start again.
     pub stalled: bool,
     /// Its containers' names, in the order of `written`.
-    pub container_names: Vec<ArcStr>,
+    pub container_names: ArcIntern<Vec<ArcStr>>,
     /// Its CPU as its author wrote it. No container is excluded.
-    pub written: PodCpu,
+    pub written: ArcIntern<PodCpu>,
     /// What it was promised, with its runtime's overhead.
     pub baseline: Millicores,
     /// Its request now, without that overhead.
@@ -84,7 +85,7 @@ pub struct PodSummary {
     /// Since when it has been ready.
     pub ready_since: Option<Timestamp>,
     /// Present if Plimsoll may resize it.
-    pub sizes: Option<Box<Sizes>>,
+    pub sizes: Option<Sizes>,
     /// What its tenant counts.
     pub holdings: Holdings,
     /// What ties it to a `DeadlineJob`.
@@ -97,7 +98,7 @@ impl PodSummary {
         let empty = PodSpec::default();
         let spec = pod.spec.as_ref().unwrap_or(&empty);
         let (now, original) = (pod_cpu(spec), Original::of(pod));
-        let container_names = exactly(named_containers(spec).map(|(container, _)| shared(&container.name)));
+        let container_names = Vec::from_iter(named_containers(spec).map(|(container, _)| shared(&container.name)));
         let mut written = now.clone();
         let mut baseline = Some(now.request()).filter(|request| request.0 > 0).unwrap_or(UNSTATED_REQUEST);
         if let Some(original) = &original {
@@ -119,7 +120,7 @@ impl PodSummary {
             name: shared(pod.metadata.name.as_deref().unwrap_or_default()),
             owner: Owner::of(&pod.metadata),
             class_label: pod.labels().get(CLASS_LABEL).map(|class| shared(class)),
-            sizes: original.as_ref().and_then(|original| Sizes::of(pod, original)).map(Box::new),
+            sizes: original.as_ref().and_then(|original| Sizes::of(pod, original)),
             is_sized: pod.annotations().contains_key(ORIGINAL_ANNOTATION),
             sized_by: original.and_then(|original| original.class.as_deref().map(shared)),
             holdings: Holdings::of(pod),
@@ -134,8 +135,8 @@ impl PodSummary {
             held: resize::held(pod),
             memory: memory_of(pod),
             stalled: statuses.any(|container| container.state.as_ref().is_some_and(|state| state.waiting.is_some())),
-            container_names,
-            written,
+            container_names: container_names.into(),
+            written: written.into(),
             baseline: baseline + overhead,
             request: now.request(),
             limit: now.limit(),
@@ -160,15 +161,6 @@ impl PodSummary {
     }
 }
 
-/// Collects without room to spare, because most pods have one container and a cluster has many pods.
-pub(super) fn exactly<T>(items: impl Iterator<Item = T>) -> Vec<T> {
-    // Shrinking in place would leave gaps that are too small to be used again.
-    let mut items = Vec::from_iter(items);
-    let mut exact = Vec::with_capacity(items.len());
-    exact.append(&mut items);
-    exact
-}
-
 pub(super) fn moment(time: &Time) -> Option<Timestamp> {
     time.0.as_millisecond().try_into().ok().map(Timestamp)
 }
@@ -187,7 +179,7 @@ pub(super) fn pod_cpu(spec: &PodSpec) -> PodCpu {
     let containers_fixed = named_containers(spec).all(|(container, _)| memory_is_fixed(&container.resources));
     PodCpu {
         whole: read_cpu(&spec.resources),
-        containers: exactly(named_containers(spec).map(container)),
+        containers: Vec::from_iter(named_containers(spec).map(container)),
         memory_is_guaranteed: memory_is_fixed(&spec.resources) || containers_fixed,
     }
 }

@@ -1,16 +1,16 @@
 //! A pod as one of a scaled workload's replicas.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
+use internment::ArcIntern;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::core::{Expression, Selector};
+use kube::core::{Expression, Selector, SelectorExt};
 
 use super::PodSummary;
-use super::pod::{exactly, moment};
+use super::pod::moment;
 use crate::engine::PodId;
 use crate::units::{ArcStr, Millicores, Timestamp, shared};
 
@@ -20,8 +20,8 @@ const FIRST_READINESS: Duration = Duration::from_secs(30);
 /// What scaling needs of a pod that is not being deleted.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Replica {
-    /// Its labels, shared with its siblings.
-    pub labels: Arc<BTreeMap<String, String>>,
+    /// Its labels, which a map would take several times the room for.
+    pub labels: ArcIntern<Vec<(ArcStr, ArcStr)>>,
     /// The pod, as the engine knows it.
     pub id: PodId,
     /// When it was created.
@@ -35,7 +35,7 @@ pub struct Replica {
     /// Its own address. A pod on its node's network has none.
     pub address: Option<IpAddr>,
     /// Its containers' named ports.
-    pub ports: Vec<(ArcStr, u16)>,
+    pub ports: ArcIntern<Vec<(ArcStr, u16)>>,
     /// The CPU that its author requested.
     pub request: Millicores,
     /// The cores that it uses, and when its kubelet said so.
@@ -53,7 +53,7 @@ impl Replica {
         let has_restarted = status.container_statuses.iter().flatten().any(|container| container.restart_count > 0);
         let created = moment(pod.metadata.creation_timestamp.as_ref()?)?;
         pod.metadata.deletion_timestamp.is_none().then(|| Self {
-            labels: Arc::new(pod.labels().clone()),
+            labels: Vec::from_iter(pod.labels().iter().map(|(key, value)| (shared(key), shared(value)))).into(),
             id,
             created,
             ready_since: is_ready.then(|| changed.unwrap_or(created)),
@@ -61,12 +61,18 @@ impl Replica {
                 || changed.zip(summary.started).is_some_and(|(at, start)| at > start + FIRST_READINESS),
             first_ready: changed.filter(|_| is_ready && !has_restarted),
             address: status.pod_ip.as_ref().filter(|_| spec.host_network != Some(true)).and_then(|ip| ip.parse().ok()),
-            ports: exactly(
+            ports: Vec::from_iter(
                 ports.filter_map(|it| Some((shared(it.name.as_ref()?), it.container_port.try_into().ok()?))),
-            ),
+            )
+            .into(),
             request: summary.written.request(),
             usage: None,
         })
+    }
+
+    /// Whether a selector picks it.
+    pub fn is_picked_by(&self, selector: &Selector) -> bool {
+        selector.matches(&self.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
     }
 }
 
@@ -105,7 +111,7 @@ fn expression(term: &str) -> Option<Expression> {
 
 #[cfg(test)]
 mod tests {
-    use kube::core::SelectorExt;
+    use std::collections::BTreeMap;
 
     use super::*;
 

@@ -1,5 +1,6 @@
 //! What the resizer needs to know of a pod.
 
+use internment::ArcIntern;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
@@ -11,11 +12,11 @@ use crate::policy::packing::traffic::Course;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sizes {
     /// As admission left it. Containers that were added since are excluded.
-    pub admitted: PodCpu,
+    pub admitted: ArcIntern<PodCpu>,
     /// What its spec asks for.
-    pub asked: PodCpu,
+    pub asked: ArcIntern<PodCpu>,
     /// What it runs with.
-    pub applied: PodCpu,
+    pub applied: ArcIntern<PodCpu>,
     /// Whether a queue admitted it at the request that its author wrote.
     pub is_queued: bool,
 }
@@ -34,12 +35,12 @@ impl Sizes {
         }
         let is_queued =
             pod.labels().keys().chain(pod.annotations().keys()).any(|key| key.starts_with("kueue.x-k8s.io/"));
-        Some(Self { admitted, asked, applied: resize::applied(pod), is_queued })
+        Some(Self { admitted: admitted.into(), asked: asked.into(), applied: resize::applied(pod).into(), is_queued })
     }
 
     /// What admission left, in the form of [`Sizes::asked`].
     pub fn as_admitted(&self) -> PodCpu {
-        let mut cpu = self.admitted.clone();
+        let mut cpu = PodCpu::clone(&self.admitted);
         cpu.containers.iter_mut().for_each(|container| container.excluded = false);
         cpu
     }

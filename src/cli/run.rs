@@ -127,11 +127,12 @@ impl Run {
     pub fn run(self) -> anyhow::Result<()> {
         let settings = self.settings()?;
         telemetry::start_logging();
+        runtime::memory::give_back_at_once();
         if self.kubelet_insecure_tls {
             tracing::warn!("kubelets' certificates are not verified");
         }
         let access = super::Access { kubeconfig: self.kubeconfig, context: self.context };
-        // Some container runtimes allow 1,024 open files unless asked, and each kubelet that hangs takes one.
+        // Some container runtimes allow 1,024 open files unless asked, and each kubelet takes one.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);

@@ -194,8 +194,8 @@ fn size_by_class(state: &State, pod: &PodSummary, class: &str, routing: Routing)
     refuse_if(!selected, Skip::NamespaceNotSelected)?;
     may_size(state, pod, routing, pod.class_label.is_some())?;
 
-    let mut written = pod.written.clone();
-    for (container, name) in written.containers.iter_mut().zip(&pod.container_names) {
+    let mut written = PodCpu::clone(&pod.written);
+    for (container, name) in written.containers.iter_mut().zip(pod.container_names.iter()) {
         container.excluded = rules.excluded.iter().any(|excluded| name == excluded);
     }
     refuse_if(written.containers.iter().all(|container| container.excluded || !container.lasting), Skip::AllExcluded)?;

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::usage::TIMEOUT;
 use super::{Cluster, State};
 use crate::policy::tenancy::{Reading, Resource};
-use crate::sources::kubelet::{Kubelets, Page, Throttling, Usage};
+use crate::sources::kubelet::{Kubelet, Page, Throttling, Usage};
 use crate::units::ArcStr;
 
 /// Where throttling is not counted, a pod that uses this much of its limit is taken to be held back.
@@ -35,17 +35,14 @@ impl AppetiteReader {
     }
 
     /// The larger page is fetched only from a node with pods whose limits a tenant sets. Otherwise `usage` serves.
-    pub async fn read(
-        &mut self,
-        cluster: &Cluster,
-        kubelets: &Kubelets,
-        (node, address): (&str, &str),
-        usage: Option<Usage>,
-    ) {
+    pub async fn read(&mut self, cluster: &Cluster, kubelet: &mut Kubelet, node: &str, usage: Option<Usage>) {
         self.last_read = Some(Instant::now());
+        if cluster.state().tenants.all.is_empty() {
+            self.throttling = Throttling::default();
+            return;
+        }
         let (mut readings, limited) = (FxHashMap::default(), limited_namespaces(&cluster.state(), node));
-        let page =
-            if limited.is_empty() { Ok(String::new()) } else { kubelets.fetch(address, Page::Cadvisor, TIMEOUT).await };
+        let page = if limited.is_empty() { Ok(String::new()) } else { kubelet.fetch(Page::Cadvisor, TIMEOUT).await };
         let has_failed_before = std::mem::replace(&mut self.has_failed, page.is_err());
         match page {
             Ok(page) => {

@@ -39,12 +39,12 @@ impl State {
 
     /// How a pod's containers share its CPU, with those that its class excludes marked.
     pub fn shape_of(&self, pod: &PodSummary) -> Option<PodCpu> {
-        let mut shape = pod.sizes.as_ref()?.admitted.clone();
+        let mut shape = PodCpu::clone(&pod.sizes.as_ref()?.admitted);
         if self.has_autoscaler(pod) && pod.sized_by.is_some() {
-            return Some(pod.written.clone());
+            return Some(PodCpu::clone(&pod.written));
         }
         if let Some(class) = pod.sized_by.as_ref().and_then(|class| self.classes.get(class.as_str())) {
-            for (container, name) in shape.containers.iter_mut().zip(&pod.container_names) {
+            for (container, name) in shape.containers.iter_mut().zip(pod.container_names.iter()) {
                 container.excluded |= class.object.spec.exclude_containers.iter().any(|excluded| name == excluded);
             }
         }
@@ -92,7 +92,7 @@ impl State {
 
     /// The least and the greatest limit that a pod can be given.
     fn range_of(&self, pod: &PodSummary) -> Option<(Millicores, Millicores)> {
-        let shape = self.shape_of(pod).or_else(|| self.is_adoptable(pod).then(|| pod.written.clone()))?;
+        let shape = self.shape_of(pod).or_else(|| self.is_adoptable(pod).then(|| PodCpu::clone(&pod.written)))?;
         let ranges = self.limit_ranges_in(&pod.namespace);
         let at = |limit| shape.at(Goal { request: None, limit: Some(limit) }, &shape, LARGEST_POD, ranges);
         let (least, most) = (at(self.least_goal(pod, &shape)), at(LARGEST_POD).running_limit()?);

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
-use kube::core::{Selector, SelectorExt};
+use kube::core::Selector;
+use rustc_hash::FxHashMap;
 
 use super::state::named_in;
 use crate::api::target::{ScalingTarget, Workload};
@@ -78,21 +79,14 @@ impl Scaled {
                 (replica.has_served, replica.first_ready) = (true, earlier.first_ready);
             }
         }
-        // Siblings have names that sort together.
-        let neighbours = self.replicas.range(..name.clone()).next_back().into_iter();
-        let mut neighbours = neighbours.chain(self.replicas.range(name.clone()..).next());
-        if let Some((_, sibling)) = neighbours.find(|(_, other)| other.labels == replica.labels) {
-            replica.labels = sibling.labels.clone();
-        }
         self.replicas.insert(name, replica.into());
     }
 
     /// The pods that a selector picks in a namespace.
     pub fn replicas(&self, namespace: &str, selector: &Selector) -> Vec<Replica> {
-        let mut judged = None;
+        let mut judged = FxHashMap::default();
         let is_picked = |replica: &&Replica| {
-            judged.take_if(|(labels, _)| *labels != Arc::as_ptr(&replica.labels));
-            judged.get_or_insert_with(|| (Arc::as_ptr(&replica.labels), selector.matches(&replica.labels))).1
+            *judged.entry(replica.labels.clone()).or_insert_with(|| replica.is_picked_by(selector))
         };
         named_in(&self.replicas, namespace).map(Box::as_ref).filter(is_picked).cloned().collect()
     }

@@ -11,33 +11,32 @@ use tokio::time::Instant;
 use super::Cluster;
 use super::appetites::AppetiteReader;
 use crate::api::report::KubeletFault;
-use crate::sources::kubelet::{Counters, FetchError, Kubelets, Page, Usage};
+use crate::sources::kubelet::{Counters, FetchError, Kubelet, Kubelets, Page, Usage};
 use crate::telemetry::Task;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// A rate needs two samples, and until then a node is packed by baselines. So a new reader asks this often.
 const FIRST_INTERVAL: Duration = Duration::from_secs(2);
-/// In a large cluster it asks less often, because each call begins with a handshake.
+/// In a large cluster it asks less often, because the first call to each kubelet begins with a handshake.
 const FIRST_INTERVAL_PER_NODE: Duration = Duration::from_millis(2);
 /// A kubelet renews its samples every 10 s, or up to twice that.
 const FIRST_READINGS: usize = 12;
 const CLOSE_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Keeps one reader for each node, for ever.
-pub async fn run(cluster: Arc<Cluster>, kubelets: Kubelets, interval: Duration) {
+pub async fn run(cluster: Arc<Cluster>, kubelets: Arc<Kubelets>, interval: Duration) {
     cluster.synced().await;
     let mut tasks = JoinSet::new();
     let mut readers: FxHashMap<String, (String, AbortHandle)> = FxHashMap::default();
     loop {
         {
             let state = &mut *cluster.state();
-            kubelets.expect(state.kubelets.len());
             state.kubelet_faults.retain(|node, _| readers.contains_key(node));
             let outdated = readers.extract_if(|node, (address, _)| state.kubelets.get(node) != Some(address));
             outdated.for_each(|(_, (_, reader))| reader.abort());
             for (node, address) in &state.kubelets {
                 if !readers.contains_key(node) {
-                    let reader = read(cluster.clone(), kubelets.clone(), node.clone(), address.clone(), interval);
+                    let reader = read(cluster.clone(), kubelets.at(address), node.clone(), interval);
                     readers.insert(node.clone(), (address.clone(), tasks.spawn(reader)));
                 }
             }
@@ -47,7 +46,7 @@ pub async fn run(cluster: Arc<Cluster>, kubelets: Kubelets, interval: Duration) 
     }
 }
 
-async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: String, interval: Duration) {
+async fn read(cluster: Arc<Cluster>, mut kubelet: Kubelet, node: String, interval: Duration) {
     // Spreads the nodes over an interval.
     let offset = |interval: Duration| interval * (FxBuildHasher.hash_one(&node) % 1000) as u32 / 1000;
     let early = FIRST_INTERVAL.max(FIRST_INTERVAL_PER_NODE * cluster.state().kubelets.len() as u32).min(interval);
@@ -55,23 +54,23 @@ async fn read(cluster: Arc<Cluster>, kubelets: Kubelets, node: String, address: 
     // Each reading is boxed, so that a reader that waits for its turn is small.
     tokio::time::sleep(offset(early)).await;
     for _ in 0..FIRST_READINGS {
-        if Box::pin(read_once(&cluster, &kubelets, (&node, &address), &mut counters)).await.is_some() {
+        if Box::pin(read_once(&cluster, &mut kubelet, &node, &mut counters)).await.is_some() {
             break;
         }
         tokio::time::sleep(early).await;
     }
     let (mut due, mut appetites) = (Instant::now() + offset(interval), AppetiteReader::default());
     let mut latest = None;
-    Box::pin(appetites.read(&cluster, &kubelets, (&node, &address), None)).await;
+    Box::pin(appetites.read(&cluster, &mut kubelet, &node, None)).await;
     loop {
         // A node that may be overloaded, or whose pod may be spending its last credit, cannot wait for its turn.
         tokio::time::sleep_until(due.min(Instant::now() + CLOSE_INTERVAL)).await;
         let is_due = Instant::now() >= due;
         if is_due || needs_close_watch(&cluster, &node) {
-            latest = Box::pin(read_once(&cluster, &kubelets, (&node, &address), &mut counters)).await.or(latest);
+            latest = Box::pin(read_once(&cluster, &mut kubelet, &node, &mut counters)).await.or(latest);
         }
         if is_due || appetites.is_urgent(&cluster, &node) {
-            Box::pin(appetites.read(&cluster, &kubelets, (&node, &address), latest.take())).await;
+            Box::pin(appetites.read(&cluster, &mut kubelet, &node, latest.take())).await;
         }
         if is_due {
             due = (due + interval).max(Instant::now());
@@ -85,13 +84,8 @@ fn needs_close_watch(cluster: &Cluster, node: &str) -> bool {
 }
 
 /// Returns the usage, if there was any that is new.
-async fn read_once(
-    cluster: &Cluster,
-    kubelets: &Kubelets,
-    (node, address): (&str, &str),
-    counters: &mut Counters,
-) -> Option<Usage> {
-    let page = kubelets.fetch(address, Page::Resource, TIMEOUT).await.map_err(anyhow::Error::from);
+async fn read_once(cluster: &Cluster, kubelet: &mut Kubelet, node: &str, counters: &mut Counters) -> Option<Usage> {
+    let page = kubelet.fetch(Page::Resource, TIMEOUT).await.map_err(anyhow::Error::from);
     let (page, usage) = match page {
         Ok(page) => {
             let _timer = cluster.metrics.time(Task::KubeletPage);
@@ -121,7 +115,7 @@ async fn read_once(
     }
     let earlier = cluster.state().kubelet_faults.insert(node.to_owned(), fault.clone()).flatten();
     match (earlier, fault) {
-        (None, Some((_, error))) => tracing::warn!(node, address, "the kubelet {error}"),
+        (None, Some((_, error))) => tracing::warn!(node, address = kubelet.address, "the kubelet {error}"),
         (Some(_), None) => tracing::info!(node, "the kubelet answers again"),
         _ => {}
     }

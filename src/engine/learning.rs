@@ -151,7 +151,9 @@ impl Engine {
                     let pod = &self.pods[*pod];
                     let Some(workload) = pod.workload else { return Some(sum) };
                     if let Some(Latest { usage, is_settled }) = latest.get(workload) {
-                        return is_settled.then(|| sum + self.size_of_resident(pod).cap(pod.scale.factor() * usage));
+                        return is_settled.then(|| {
+                            sum + pod.within_credit(self.size_of(&pod.facts)).cap(pod.scale.factor() * usage)
+                        });
                     }
                     let job = self.demand_of_resident(pod)?;
                     job.history.is_settled().then(|| sum + job.at(index))
@@ -162,15 +164,11 @@ impl Engine {
                 (Some(usage), Some(view)) => view.outlook.update_slot(index, usage),
                 _ => node.forget_view(),
             }
-            if let Some((total, size)) = node.open.close().zip(node.size) {
-                // Doubling would leave almost half of it unused.
-                node.last_day.reserve_exact((scale.day() + 1).saturating_sub(node.last_day.len()));
-                node.last_day.push_back((slot, total));
+            let observed = node.open.close().zip(node.size);
+            node.last_day.record(slot, observed.map(|(total, _)| total), scale.day());
+            if let Some((total, size)) = observed {
                 self.slot_counts.observed += 1;
                 self.slot_counts.overloaded += u64::from(total >= SATURATED * size.capacity.usage());
-            }
-            while node.last_day.front().is_some_and(|(oldest, _)| oldest + scale.day() as u64 <= slot) {
-                node.last_day.pop_front();
             }
         }
     }

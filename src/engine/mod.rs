@@ -7,6 +7,7 @@
 
 mod facts;
 mod jobs;
+mod last_day;
 pub mod launch;
 mod learning;
 mod past;

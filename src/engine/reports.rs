@@ -81,13 +81,13 @@ impl Engine {
         let node = &self.nodes[id];
         let view = node.view.as_ref()?;
         let overloaded = node.last_day.iter().filter(|(_, usage)| *usage >= SATURATED * view.size.capacity.usage());
+        let observed = node.last_day.iter().count();
         Some(NodeReport {
             name: node.name.clone(),
             fresh: view.outlook.is_fresh(),
             risk,
             budget: view.budget,
-            observed_overload: (!node.last_day.is_empty())
-                .then(|| overloaded.count() as f32 / node.last_day.len() as f32),
+            observed_overload: (observed > 0).then(|| overloaded.count() as f32 / observed as f32),
             busy_level: view.outlook.busy_level(),
             margin: view.outlook.margin(),
             allocatable: view.size.allocatable,

@@ -103,7 +103,7 @@ impl Engine {
         let differing = pods.map(|(uid, pod)| (uid, self.pods[*pod].scale)).filter(|(_, it)| it.own != it.mean);
         let nodes = self.nodes.iter().filter(|(id, _)| is_within(id.data()));
         let workloads = self.workloads.iter().filter(|(id, _)| is_within(id.data()));
-        let timed = |(slot, usage): &(u64, f32)| (self.settings.scale.start_of(*slot).0, usage.round() as u32);
+        let timed = |(slot, usage): (u64, f32)| (self.settings.scale.start_of(slot).0, usage.round() as u32);
         Snapshot {
             nodes: nodes.map(|(_, node)| (node.name.clone(), node.last_day.iter().map(timed).collect())).collect(),
             slot_millis: self.settings.scale.start_of(1).0.try_into().unwrap_or(std::num::NonZeroU64::MIN),
@@ -132,8 +132,11 @@ impl Engine {
         for (name, last_day) in snapshot.nodes {
             let slot_of = |start| settings.scale.slot_at(Timestamp(start).min(now));
             let node = self.node_entry(&name);
-            self.nodes[node].last_day =
-                last_day.into_iter().map(|(start, usage)| (slot_of(start), usage as f32)).collect();
+            let own = &mut self.nodes[node].last_day;
+            *own = Default::default();
+            for (start, usage) in last_day {
+                own.record(slot_of(start), Some(usage as f32), settings.scale.day());
+            }
         }
         for (uid, own, mean) in snapshot.scales {
             match self.pod_id(&uid) {

@@ -1,8 +1,7 @@
 //! The engine's record of each node, pod and workload.
 
-use std::collections::VecDeque;
-
 use super::jobs::Loan;
+use super::last_day::LastDay;
 use super::views::{Sums, View};
 use super::{Conduct, NodeSize, PodFacts, WorkloadKey};
 use crate::policy::credits::Account;
@@ -84,9 +83,8 @@ pub(super) struct Node {
     /// Until when it is remembered to have refused a pod for which its requests left room.
     pub crowded_until: Timestamp,
     pub open: OpenSlot,
-    /// Total usage in each observed slot of the last day, oldest first.
-    pub last_day: VecDeque<(u64, f32)>,
-    pub view: Option<Box<View>>,
+    pub last_day: LastDay,
+    pub view: Option<View>,
     pub sums: Option<Sums>,
 }
 
@@ -104,7 +102,7 @@ impl Node {
             next_review: Timestamp::default(),
             crowded_until: Timestamp::default(),
             open: OpenSlot::default(),
-            last_day: VecDeque::new(),
+            last_day: LastDay::default(),
             view: None,
             sums: None,
         }
@@ -180,6 +178,11 @@ impl Pod {
 
     pub fn is_out_of_credit(&self) -> bool {
         self.account.as_ref().is_some_and(|account| account.is_exhausted())
+    }
+
+    /// As much of its size as it can use now. Without credit, it must use less than its baseline before it bursts again.
+    pub fn within_credit(&self, size: PodSize) -> PodSize {
+        PodSize { limit: if self.is_out_of_credit() { Some(size.baseline) } else { size.limit }, ..size }
     }
 
     /// Hands the pod's usage in the open slot to its workload, and returns it.

@@ -49,26 +49,18 @@ impl Engine {
 
     /// The demand of a pod that may not have been reported yet.
     pub(super) fn demand_of(&self, facts: &PodFacts) -> Demand<'_> {
-        match facts.workload.as_ref().and_then(|key| self.workload_ids.get(key)).map(|id| &self.workloads[*id]) {
-            Some(workload) => self.demand(facts, workload.family, &workload.history, 1.0),
-            None => {
-                let family = Family::of(facts.owner());
-                self.demand(facts, family, &self.no_history, 1.0)
-            }
-        }
+        let workload =
+            facts.workload.as_ref().and_then(|key| self.workload_ids.get(key)).map(|id| &self.workloads[*id]);
+        let (family, history) =
+            workload.map_or_else(|| (Family::of(facts.owner()), &self.no_history), |it| (it.family, &it.history));
+        self.demand(facts, family, history, 1.0)
     }
 
     /// The demand of a known pod; `None` if it is system load.
     pub(super) fn demand_of_resident(&self, pod: &Pod) -> Option<Demand<'_>> {
         let workload = &self.workloads[pod.workload?];
         let demand = self.demand(&pod.facts, workload.family, &workload.history, pod.scale.factor());
-        Some(Demand { size: self.size_of_resident(pod), ..demand })
-    }
-
-    pub(super) fn size_of_resident(&self, pod: &Pod) -> PodSize {
-        let size = self.size_of(&pod.facts);
-        // It can burst again only after using less than its baseline for a time.
-        PodSize { limit: if pod.is_out_of_credit() { Some(size.baseline) } else { size.limit }, ..size }
+        Some(Demand { size: pod.within_credit(demand.size), ..demand })
     }
 
     fn demand<'a>(&'a self, facts: &PodFacts, family: Family, history: &'a History, scale: f32) -> Demand<'a> {
@@ -133,11 +125,11 @@ impl Engine {
 
         let (capacity, fresh) = (size.capacity.usage(), self.is_fresh(node));
         let server = (fresh && self.settings.model == Model::Audible).then(|| {
-            let measured_until = node.last_day.back().map(|(slot, _)| *slot);
+            let measured_until = node.last_day.iter().next_back().map(|(slot, _)| slot);
             let unmeasured =
                 pods().filter(|pod| measured_until.is_none_or(|slot| pod.first_slot(self.settings.scale) > slot));
             let unmeasured: Vec<_> = unmeasured.filter_map(|pod| self.demand_of_resident(pod)).collect();
-            Server::new(node.last_day.iter().map(|(_, usage)| *usage).collect(), &unmeasured, capacity)
+            Server::new(node.last_day.iter().map(|(_, usage)| usage).collect(), &unmeasured, capacity)
         });
         Some(View {
             size,
@@ -160,8 +152,8 @@ impl Engine {
         let node = self.nodes.get(id)?;
         if node.view.as_ref().is_none_or(|view| view.outlook.is_fresh() != self.is_fresh(node)) {
             let sums = self.nodes[id].sums.take();
-            self.nodes[id].view = self.build_view(id, &[], sums).map(Box::new);
+            self.nodes[id].view = self.build_view(id, &[], sums);
         }
-        self.nodes[id].view.as_deref()
+        self.nodes[id].view.as_ref()
     }
 }

@@ -5,6 +5,7 @@
 mod health;
 mod limits;
 mod listeners;
+pub mod memory;
 mod peers;
 mod persistence;
 mod push;

@@ -72,10 +72,10 @@ impl Persistence {
         Ok(())
     }
 
-    /// Saves what has been learned. A failure is logged and counted, and the next attempt starts afresh.
-    pub async fn save(&mut self, cluster: &Arc<Cluster>, targets: &Targets) {
+    /// Saves what has been learned. Returns whether all went well. A failure is logged, and the next attempt starts afresh.
+    pub async fn save(&mut self, cluster: &Arc<Cluster>, targets: &Targets) -> bool {
         if !cluster.leadership.holds_lease() {
-            return;
+            return false;
         }
         let _timer = cluster.metrics.time(Task::Checkpoint);
         let (parts, shared) = (cluster.state().engine.snapshot_parts(), cluster.clone());
@@ -84,24 +84,23 @@ impl Persistence {
         let accounts = cluster.state().engine.accounts();
         let appetites = cluster.state().tenants.appetites();
         let lessons = cluster.state().engine.lessons();
-        tokio::join!(
+        let (lessons, appetites, history, models, credits) = tokio::join!(
             OptionFuture::from(lessons.map(|lessons| save(&mut self.lessons, [lessons], cluster))),
             save_any(&mut self.appetites, appetites, cluster),
             save(&mut self.history, history, cluster),
             save_any(&mut self.models, models, cluster),
             save_any(&mut self.credits, accounts, cluster),
         );
+        lessons != Some(false) && appetites && history && models && credits
     }
 }
 
 /// A cluster that has never used a feature gets no checkpoint for it.
-async fn save_any<K, V>(store: &mut Store<BTreeMap<K, V>>, entries: BTreeMap<K, V>, cluster: &Cluster)
+async fn save_any<K, V>(store: &mut Store<BTreeMap<K, V>>, entries: BTreeMap<K, V>, cluster: &Cluster) -> bool
 where
     BTreeMap<K, V>: Stored,
 {
-    if !entries.is_empty() || store.has_any() {
-        save(store, [entries], cluster).await;
-    }
+    (entries.is_empty() && !store.has_any()) || save(store, [entries], cluster).await
 }
 
 /// A checkpoint of one part.
@@ -125,11 +124,9 @@ async fn save<T: Stored>(
     store: &mut Store<T>,
     parts: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
     cluster: &Cluster,
-) {
+) -> bool {
     let saved = tokio::time::timeout(SAVE_TIMEOUT, store.save(parts, cluster.clock.now())).await;
     let saved = saved.unwrap_or_else(|elapsed| Err(elapsed.into()));
     cluster.metrics.checkpoints.with_label_values(&[if saved.is_ok() { "Saved" } else { "Failed" }]).inc();
-    if let Err(error) = saved {
-        tracing::error!("cannot write the checkpoint {}: {error:#}", T::NAME);
-    }
+    saved.inspect_err(|error| tracing::error!("cannot write the checkpoint {}: {error:#}", T::NAME)).is_ok()
 }

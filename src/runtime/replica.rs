@@ -24,6 +24,8 @@ use crate::webhook;
 
 /// How often a follower looks for a new checkpoint, at most.
 const FOLLOWING_INTERVAL: Duration = Duration::from_secs(15);
+/// The longest wait after a checkpoint that failed. The alert counts on another attempt within twenty minutes.
+const SAVE_RETRY: Duration = Duration::from_secs(600);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(300);
 /// If handing over does not mend the scheduler, it is not tried again for this many times the watchdog's patience.
 const HANDOVER_PAUSE: u32 = 10;
@@ -49,7 +51,7 @@ pub struct Replica {
     pub cluster: Arc<Cluster>,
     pub extender: Arc<Extender>,
     pub targets: Arc<Targets>,
-    pub kubelets: Kubelets,
+    pub kubelets: Arc<Kubelets>,
     pub stores: Persistence,
     pub hub: Option<Hub>,
     pub job_queue: Queue,
@@ -160,8 +162,8 @@ impl Replica {
                 error = tasks.failure() => break End::Exit(Err(error)),
                 () = &mut stalled => break End::HandedOver("the scheduler has stalled"),
                 () = tokio::time::sleep_until(agenda.save.into()) => {
-                    self.stores.save(&cluster, &self.targets).await;
-                    agenda.save = Instant::now() + self.checkpoint_interval;
+                    let pause = if self.stores.save(&cluster, &self.targets).await { Duration::MAX } else { SAVE_RETRY };
+                    agenda.save = Instant::now() + self.checkpoint_interval.min(pause);
                 }
             }
         };

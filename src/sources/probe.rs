@@ -83,7 +83,9 @@ mod tests {
     fn only_a_pod_s_own_address_is_ever_probed() {
         let at = |address: Option<&str>, port: IntOrString| {
             let (address, ports) = (address.map(|text| text.parse().unwrap()), vec![("http".into(), 8080)]);
-            address_of(&Replica { address, ports, ..Replica::default() }, &port).ok().map(|found| found.to_string())
+            address_of(&Replica { address, ports: ports.into(), ..Replica::default() }, &port)
+                .ok()
+                .map(|found| found.to_string())
         };
         assert_eq!(at(Some("fd00::7"), IntOrString::String("http".into())), Some("[fd00::7]:8080".to_owned()));
         assert_eq!(at(Some("10.0.0.7"), IntOrString::String("other".into())), None);

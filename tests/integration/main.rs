@@ -6,6 +6,7 @@ mod formats;
 mod fuzzing;
 mod import;
 mod jobs;
+mod kubelet;
 mod launch;
 mod layers;
 mod properties;

@@ -21,6 +21,7 @@ use kube::api::DeleteParams;
 use kube::{Api, Resource, ResourceExt};
 use owners::Replacer;
 use restarting::Restarts;
+use tokio::sync::OnceCell;
 
 use super::{Installation, pause};
 use crate::api::{INSTALLATION, ORIGINAL_ANNOTATION, has_finished};
@@ -93,6 +94,8 @@ struct Restorer {
     is_installed: bool,
     /// The controllers whose own templates name that scheduler.
     insistent: BTreeSet<Replacer>,
+    /// The pods without a node, as a dry run saw them.
+    unbound: OnceCell<Vec<Pod>>,
 }
 
 /// Restores all that it can. Running it again does no harm, and carries on where there is now room.
@@ -100,7 +103,7 @@ struct Restorer {
 /// It fails as a whole only before it has changed anything. After that, a failure is one more entry.
 pub async fn restore(installation: &Installation, Options { dry_run, restart }: Options) -> anyhow::Result<Vec<Entry>> {
     let (client, is_installed) = (installation.client.clone(), installation.exists().await?);
-    let mut restorer = Restorer { client, dry_run, is_installed, insistent: BTreeSet::new() };
+    let mut restorer = Restorer { client, dry_run, is_installed, insistent: BTreeSet::new(), unbound: OnceCell::new() };
     let nodes: Vec<Node> = list(&Api::all(restorer.client.clone()), "", Some).await?;
     let mut entries = Vec::from_iter(restorer.stop_operator(installation).await?);
     let or_failure =

@@ -48,7 +48,7 @@ impl<'a> Restarts<'a> {
                 }
                 Err(error) => {
                     self.has_halted = true;
-                    results[at].entry = Entry::new(&pod, Outcome::Failed, format!("{error:#}"));
+                    results[at].entry = Entry::new(&*pod, Outcome::Failed, format!("{error:#}"));
                 }
             }
         }
@@ -144,7 +144,7 @@ impl<'a> Restarts<'a> {
             };
             let suffices = |room: &Room| room.cpu >= cpu && room.memory >= memory;
             if self.full.get(&node.name_any()).is_none_or(suffices) {
-                let room = self.restorer.room_on(node, Millicores::ZERO).await?;
+                let room = self.restorer.room_on(node).await?;
                 if suffices(&room) {
                     return Ok(true);
                 }

@@ -23,6 +23,11 @@ pub fn allocatable(node: &Node) -> Millicores {
     node.status.as_ref().and_then(|status| cpu_in(&status.allocatable)).unwrap_or_default()
 }
 
+/// The CPU that the scheduler counts for some pods.
+pub fn held_by<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Millicores {
+    pods.into_iter().map(resize::held).sum()
+}
+
 /// Whether a node's kubelet is reporting.
 pub fn is_ready(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| &status.conditions).flatten();
@@ -43,17 +48,23 @@ impl Restorer {
     }
 
     /// What is left once the pods that may be about to land have. A kubelet fails a pod whose room was just taken.
-    ///
-    /// `released` is what pods there are taken to give up first.
-    pub(super) async fn room_on(&self, node: &Node, released: Millicores) -> anyhow::Result<Room> {
+    pub(super) async fn room_on(&self, node: &Node) -> anyhow::Result<Room> {
         // In this order, a pod that is bound in between counts twice rather than not at all.
-        let (name, mut pods) = (node.name_any(), self.pods_on("").await?);
-        pods.retain(|pod| self.may_land(pod, &name));
-        pods.extend(self.pods_on(&name).await?);
+        let mut pods = self.bound_for(&node.name_any()).await?;
+        pods.extend(self.pods_on(&node.name_any()).await?);
         let memory = node.status.as_ref().and_then(|status| memory_in(&status.allocatable)).unwrap_or(0);
         Ok(Room {
-            cpu: allocatable(node) + released - pods.iter().map(resize::held).sum(),
+            cpu: allocatable(node) - held_by(&pods),
             memory: memory.saturating_sub(pods.iter().map(memory_of).sum()),
+        })
+    }
+
+    /// The pods that may be about to land on a node. A dry run takes no room from any, so it looks only once.
+    pub(super) async fn bound_for(&self, node: &str) -> anyhow::Result<Vec<Pod>> {
+        let landing = |pods: &[Pod]| pods.iter().filter(|pod| self.may_land(pod, node)).cloned().collect();
+        Ok(match self.dry_run {
+            true => landing(self.unbound.get_or_try_init(|| self.pods_on("")).await?),
+            false => landing(&self.pods_on("").await?),
         })
     }
 

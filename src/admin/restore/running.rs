@@ -23,7 +23,7 @@ const SETTLING: Duration = Duration::from_secs(1);
 pub struct Restored {
     pub entry: Entry,
     /// The pod, if a restart is the way to restore it.
-    pub restartable: Option<Pod>,
+    pub restartable: Option<Box<Pod>>,
 }
 
 /// Why a pod goes no further.
@@ -71,17 +71,22 @@ impl Restorer {
         let is_sized = |pod: &Pod| {
             pod.annotations().contains_key(ORIGINAL_ANNOTATION) && pod.metadata.deletion_timestamp.is_none()
         };
-        let pods = self.pods_on(&node.name_any()).await?.into_iter().filter(is_sized);
-        let mut cases: Vec<Case> = pods.map(|pod| Case::new(self, pod)).collect();
-        let held = |cases: &[Case]| cases.iter().map(|case| resize::held(&case.pod)).sum::<Millicores>();
+        let (sized, others): (Vec<Pod>, Vec<Pod>) =
+            self.pods_on(&node.name_any()).await?.into_iter().partition(is_sized);
+        let mut cases: Vec<Case> = sized.into_iter().map(|pod| Case::new(self, pod)).collect();
+        let held = |cases: &[Case]| room::held_by(cases.iter().map(|case| &case.pod));
         let before = held(&cases);
         join_all(cases.iter_mut().map(async |case| case.stop = case.shrink(node).await.err())).await;
         if held(&cases) < before {
             tokio::time::sleep(SETTLING).await;
         }
 
-        let unreleased = cases.iter().filter(|_| self.dry_run).map(|case| resize::held(&case.pod) - case.held()).sum();
-        let room = self.room_on(node, unreleased).await?.cpu;
+        let room = if self.dry_run {
+            let landing = self.bound_for(&node.name_any()).await?;
+            room::allocatable(node) - room::held_by(others.iter().chain(&landing)) - cases.iter().map(Case::held).sum()
+        } else {
+            self.room_on(node).await?.cpu
+        };
         let growing: Vec<&mut Case> =
             cases.iter_mut().filter(|case| case.stop.is_none() && case.now != case.goal).collect();
         let claim = |case: &&mut Case| Claim {
@@ -105,7 +110,7 @@ impl<'a> Case<'a> {
         let now = resize::applied(&pod);
         Self {
             restorer,
-            written: PodSummary::of(&pod).written,
+            written: PodCpu::clone(&PodSummary::of(&pod).written),
             was: now.request(),
             goal: now.clone(),
             now,
@@ -190,6 +195,6 @@ impl<'a> Case<'a> {
                 self.restorer.change(entry, pods.patch_metadata(&name, &params, &patch)).await
             }
         };
-        Some(Restored { restartable: is_restartable.then_some(self.pod), entry })
+        Some(Restored { restartable: is_restartable.then(|| self.pod.into()), entry })
     }
 }

@@ -143,7 +143,7 @@ fn mean_request(pods: &Pods, container: Option<&String>) -> anyhow::Result<f64> 
             total += f64::from(whole.0);
             continue;
         }
-        let containers = written.containers.iter().zip(&container_names);
+        let containers = written.containers.iter().zip(container_names.iter());
         for (own, name) in containers.filter(|(own, name)| own.lasting && container.is_none_or(|only| only == *name)) {
             total += asked(own.cpu).with_context(|| format!("the container {name} requests no CPU"))?;
         }

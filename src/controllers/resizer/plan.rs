@@ -154,13 +154,13 @@ pub fn for_node(state: &mut State, name: &str, setbacks: &Setbacks, now: Timesta
         if pod.stalled && (tenant.is_none() || pod.holdings.is_starting) {
             continue;
         }
-        let Some(sizes) = pod.sizes.as_deref() else { continue };
+        let Some(sizes) = pod.sizes.as_ref() else { continue };
         let Some((goal, cause)) = goal_of(state, node, uid, pod, sizes) else { continue };
         if tenant.zip(goal.running_limit()).is_some_and(|(it, limit)| !it.pool.has_room(uid, limit + pod.overhead)) {
             plan.is_waiting = true;
             continue;
         }
-        let (namespace, name, from) = (pod.namespace.to_string(), pod.name.to_string(), sizes.applied.clone());
+        let (namespace, name, from) = (pod.namespace.to_string(), pod.name.to_string(), PodCpu::clone(&sizes.applied));
         let to = from.without_growth(&goal).within_ratio(state.limit_ranges_in(&namespace));
         let first = Order { uid: uid.to_string(), namespace, name, to, from, cause };
         if first.to != first.from || sizes.asked != sizes.applied {

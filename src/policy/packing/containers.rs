@@ -8,7 +8,7 @@ pub const UNSTATED_REQUEST: Millicores = Millicores(100);
 pub const SMALLEST_LIMIT: Millicores = Millicores(10);
 
 /// The CPU of a container, or of a pod as a whole.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Cpu {
     /// The request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -19,7 +19,7 @@ pub struct Cpu {
 }
 
 /// One container.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Container {
     /// Whether it runs for the pod's life, as ordinary containers and sidecars do.
     pub lasting: bool,
@@ -97,7 +97,7 @@ pub struct Quota {
 }
 
 /// A pod's CPU.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct PodCpu {
     /// What is stated for the pod as a whole.
     pub whole: Cpu,

@@ -1,9 +1,9 @@
 //! A kubelet's CPU counters, turned into rates by the samples' own timestamps.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use prometheus_parse::{Sample, Scrape, Value};
-use rustc_hash::FxHashMap;
 
 use crate::policy::credits::Meter;
 use crate::units::{PodName, Timestamp, shared};
@@ -83,10 +83,15 @@ pub fn memory_of(page: &str, (namespace, pod): &PodName) -> Option<f64> {
 pub struct Counters {
     read_at: Timestamp,
     node: Option<Counter>,
-    pods: FxHashMap<PodName, Counter>,
+    /// Sorted by name. A hash table would be twice the size.
+    pods: Box<[(PodName, Counter)]>,
 }
 
 impl Counters {
+    fn of(&self, pod: &PodName) -> Option<Counter> {
+        self.pods.binary_search_by_key(&pod, |(name, _)| name).ok().map(|at| self.pods[at].1)
+    }
+
     fn as_meter(&self, pod: &Counter) -> Meter {
         let newest = self.node.map_or(0, |node| node.millis);
         let age = Duration::from_millis((newest - pod.millis).clamp(0, MOST_LAG_MILLIS).unsigned_abs());
@@ -100,7 +105,7 @@ impl Counters {
 
     /// One pod's.
     pub fn meter(&self, name: &PodName) -> Option<Meter> {
-        self.pods.get(name).map(|pod| self.as_meter(pod))
+        self.of(name).map(|pod| self.as_meter(&pod))
     }
 
     /// Takes in a page. There is usage only if the node's counter has moved on since the last one.
@@ -118,10 +123,10 @@ impl Counters {
         let node = node.after(self.node, passed);
         let pods = counters(POD).filter_map(|(labels, counter)| {
             let name = (shared(labels.get("namespace")?), shared(labels.get("pod")?));
-            let counter = counter.after(self.pods.get(&name).copied(), passed);
+            let counter = counter.after(self.of(&name), passed);
             Some((name, counter))
         });
-        self.pods = pods.collect();
+        self.pods = pods.collect::<BTreeMap<_, _>>().into_iter().collect();
         let moved_on = self.node.replace(node).is_some_and(|earlier| earlier.millis != node.millis);
 
         let current = self.pods.iter().filter(|(_, pod)| node.millis - pod.millis <= MOST_LAG_MILLIS);

@@ -1,27 +1,26 @@
 //! CPU usage from a kubelet's `/metrics/resource` and `/metrics/cadvisor`, which need only `get` on `nodes/metrics`.
 
+mod connection;
 mod counters;
 mod throttling;
 mod turns;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use connection::{Connection, Connector};
 pub use counters::{Counters, PageError, Usage, memory_of};
-use http::{Request, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use http::{Request, Response, StatusCode, header};
 use kube::client::{Body, ConfigExt};
+use rustix::process::{Resource, getrlimit};
 pub use throttling::{PodActivity, Throttling};
-use tower::{BoxError, ServiceBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 use turns::Turns;
 
 use super::root_cause;
 use crate::api::report::KubeletFault;
-
-/// An idle connection holds some 30 KiB and a file. With more kubelets than this, none is kept.
-const MOST_CONNECTIONS: usize = 500;
 
 /// One of a kubelet's pages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,58 +71,83 @@ impl FetchError {
     }
 }
 
-/// A client for all kubelets, with the credentials that the operator shows the API server.
-#[derive(Clone)]
+/// What the clients of all kubelets share, with the credentials that the operator shows the API server.
 pub struct Kubelets {
-    client: kube::Client,
-    are_many: Arc<AtomicBool>,
-    turns: Arc<Turns>,
+    connector: Connector,
+    /// Answers with the request itself, once it has those credentials.
+    signer: BoxCloneSyncService<Request<Body>, Response<Request<Body>>, BoxError>,
+    /// The connections that may be kept. Each holds a file, and half of those are left for everything else.
+    files: Arc<Semaphore>,
+    turns: Turns,
 }
 
 impl Kubelets {
-    /// Makes the client.
-    pub fn new(mut config: kube::Config, trust: Trust) -> kube::Result<Self> {
+    /// Reads the credentials and the authorities.
+    pub fn new(mut config: kube::Config, trust: Trust) -> kube::Result<Arc<Self>> {
         config.tls_server_name = None;
         config.accept_invalid_certs = matches!(trust, Trust::Unverified);
         if let Trust::File(path) = trust {
             config.root_cert_file = Some(path);
         }
-        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .http1_max_buf_size(16 << 10)
-            .build(config.rustls_https_connector()?);
-        let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(http);
-        Ok(Self {
-            client: kube::Client::new(service, config.default_namespace),
-            are_many: Arc::default(),
-            turns: Arc::default(),
-        })
+        let signer = ServiceBuilder::new().option_layer(config.auth_layer()?);
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(u32::MAX.into()) / 2;
+        Ok(Arc::new(Self {
+            connector: config.rustls_https_connector()?,
+            signer: BoxCloneSyncService::new(
+                signer.service_fn(|request| std::future::ready(Ok(Response::new(request)))),
+            ),
+            files: Arc::new(Semaphore::new(files as usize)),
+            turns: Turns::default(),
+        }))
     }
 
-    /// Says how many kubelets there are.
-    pub fn expect(&self, count: usize) {
-        self.are_many.store(count > MOST_CONNECTIONS, Ordering::Relaxed);
+    /// A client for the kubelet at `host:port`.
+    pub fn at(self: &Arc<Self>, address: &str) -> Kubelet {
+        Kubelet { address: address.to_owned(), all: self.clone(), kept: None }
     }
+}
 
-    /// Fetches a page of the kubelet at `host:port`.
-    pub async fn fetch(&self, address: &str, page: Page, timeout: Duration) -> Result<String, FetchError> {
-        let (name, most_bytes) = match page {
-            Page::Resource => ("resource", 8 << 20),
-            Page::Cadvisor => ("cadvisor", 64 << 20),
-        };
-        let fetch = async {
-            let request = Request::get(format!("https://{address}/metrics/{name}"));
-            let connection = if self.are_many.load(Ordering::Relaxed) { "close" } else { "keep-alive" };
-            let request = request.header(header::CONNECTION, connection).body(Body::empty())?;
-            let (head, body) = self.client.send(request).await?.into_parts();
-            let page = Limited::new(body, most_bytes).collect().await?.to_bytes();
-            Ok::<_, BoxError>((head.status, String::from_utf8(page.into())?))
-        };
-        match self.turns.take(async { tokio::time::timeout(timeout, Box::pin(fetch)).await }).await {
+/// A client for one kubelet.
+pub struct Kubelet {
+    /// Its `host:port`.
+    pub address: String,
+    all: Arc<Kubelets>,
+    kept: Option<(Connection, OwnedSemaphorePermit)>,
+}
+
+impl Kubelet {
+    /// Fetches a page.
+    pub async fn fetch(&mut self, page: Page, timeout: Duration) -> Result<String, FetchError> {
+        let all = self.all.clone();
+        match all.turns.take(async { tokio::time::timeout(timeout, Box::pin(self.get(page))).await }).await {
             Ok(Ok((StatusCode::OK, page))) => Ok(page),
             Ok(Ok((status, _))) => Err(FetchError::Refused(status)),
             Ok(Err(error)) => Err(FetchError::Unreachable(error)),
             Err(_) => Err(FetchError::Timeout(timeout)),
+        }
+    }
+
+    async fn get(&mut self, page: Page) -> Result<(StatusCode, String), BoxError> {
+        let (path, most_bytes) = match page {
+            Page::Resource => ("/metrics/resource", 8 << 20),
+            Page::Cadvisor => ("/metrics/cadvisor", 64 << 20),
+        };
+        loop {
+            let request = Request::get(path).header(header::HOST, &self.address).body(Body::empty())?;
+            let request = self.all.signer.clone().oneshot(request).await?.into_body();
+            let (connection, is_new) = match self.kept.take() {
+                Some((connection, _)) => (connection, false),
+                None => (Connection::open(self.all.connector.clone(), &self.address).await?, true),
+            };
+            match connection.ask(request, most_bytes).await {
+                Ok((response, connection)) => {
+                    self.kept = connection.zip(self.all.files.clone().try_acquire_owned().ok());
+                    return Ok((response.status(), String::from_utf8(response.into_body().into())?));
+                }
+                Err(error) if is_new => return Err(error),
+                // A kubelet closes a connection that has been idle for 90 s, and all of them when it restarts.
+                Err(_) => {}
+            }
         }
     }
 }
