@@ -43,9 +43,16 @@ pub(super) async fn run_pods(client: kube::Client, fleet: Shared, host: IpAddr) 
             _ => None,
         })
     });
-    // An error means that the pod has changed or gone, and the watch then brings the news.
     let client = &client;
-    to_act_on.for_each_concurrent(64, |(pod, habits)| async move { drop(act(client, pod, habits, host).await) }).await;
+    let keep_trying = |(pod, habits): (Pod, _)| async move {
+        // A pod that has changed or gone comes back through the watch. After an outage, nothing would bring it back.
+        let is_refusal =
+            |error: &kube::Error| matches!(error, kube::Error::Api(it) if [404, 409, 422].contains(&it.code));
+        while act(client, &pod, habits, host).await.is_err_and(|error| !is_refusal(&error)) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    to_act_on.for_each_concurrent(64, keep_trying).await;
 }
 
 /// Returns how long its node takes to start a pod, and how it resizes; `None` if that is not a simulated one.
@@ -65,7 +72,7 @@ fn set_running(fleet: &Shared, pod: &Pod, running: bool) -> Option<(Duration, Re
 
 async fn act(
     client: &kube::Client,
-    pod: Pod,
+    pod: &Pod,
     (startup, resizing): (Duration, Resizing),
     host: IpAddr,
 ) -> kube::Result<()> {
@@ -91,7 +98,7 @@ async fn act(
         });
         pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(json!({"status": status})))
             .await?;
-    } else if let Some(status) = resized(&pod, resizing) {
+    } else if let Some(status) = resized(pod, resizing) {
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
     }
