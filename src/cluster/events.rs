@@ -8,6 +8,8 @@ use tokio::sync::mpsc;
 const BACKLOG: usize = 1024;
 /// The API server refuses a longer note.
 const MOST_NOTE_BYTES: usize = 1024;
+/// These happen once to each of very many pods, and a recorder would keep 2 KiB of each for six minutes.
+const ONCE: [&str; 3] = ["Packed", "LeftAsWritten", "Adopted"];
 
 /// A queue of Events.
 pub struct Announcer(mpsc::Sender<(Event, ObjectReference)>);
@@ -21,7 +23,8 @@ impl Announcer {
             while let Some((event, about)) = queue.recv().await {
                 // A recorder folds Events into a series even if their notes differ. That suits a pod that is tried again
                 // and again, but would hide the grounds of all but the first of a target's changes.
-                let recorder = if about.kind.as_deref() == Some("Pod") { of_pods.clone() } else { recorder() };
+                let repeats = about.kind.as_deref() == Some("Pod") && !ONCE.contains(&event.reason.as_str());
+                let recorder = if repeats { of_pods.clone() } else { recorder() };
                 if let Err(error) = recorder.publish(&event, &about).await {
                     tracing::warn!(reason = event.reason, %error, "cannot write an Event");
                 }
