@@ -8,23 +8,21 @@ use tokio::sync::mpsc;
 const BACKLOG: usize = 1024;
 /// The API server refuses a longer note.
 const MOST_NOTE_BYTES: usize = 1024;
-/// These happen once to each of very many pods, and a recorder would keep 2 KiB of each for six minutes.
-const ONCE: [&str; 3] = ["Packed", "LeftAsWritten", "Adopted"];
 
-/// A queue of Events.
-pub struct Announcer(mpsc::Sender<(Event, ObjectReference)>);
+/// A queue of Events, each with whether it may be repeated.
+pub struct Announcer(mpsc::Sender<(Event, ObjectReference, bool)>);
 
 impl Announcer {
     pub(super) fn start(client: kube::Client) -> Self {
-        let (sender, mut queue) = mpsc::channel::<(Event, ObjectReference)>(BACKLOG);
+        let (sender, mut queue) = mpsc::channel::<(Event, ObjectReference, bool)>(BACKLOG);
         let recorder = move || Recorder::new(client.clone(), "plimsoll".into());
         let of_pods = recorder();
         tokio::spawn(async move {
-            while let Some((event, about)) = queue.recv().await {
+            while let Some((event, about, may_repeat)) = queue.recv().await {
                 // A recorder folds Events into a series even if their notes differ. That suits a pod that is tried again
                 // and again, but would hide the grounds of all but the first of a target's changes.
-                let repeats = about.kind.as_deref() == Some("Pod") && !ONCE.contains(&event.reason.as_str());
-                let recorder = if repeats { of_pods.clone() } else { recorder() };
+                let is_folded = may_repeat && about.kind.as_deref() == Some("Pod");
+                let recorder = if is_folded { of_pods.clone() } else { recorder() };
                 if let Err(error) = recorder.publish(&event, &about).await {
                     tracing::warn!(reason = event.reason, %error, "cannot write an Event");
                 }
@@ -35,18 +33,23 @@ impl Announcer {
 
     /// Reports a decision.
     pub fn normal(&self, about: ObjectReference, reason: &str, note: &str) {
-        self.announce(EventType::Normal, about, reason, note);
+        self.announce(EventType::Normal, about, reason, note, true);
+    }
+
+    /// Reports one that each of very many pods gets once. A recorder would keep 2 KiB of each for six minutes.
+    pub fn once(&self, about: ObjectReference, reason: &str, note: &str) {
+        self.announce(EventType::Normal, about, reason, note, false);
     }
 
     /// Reports something that a user may have to act on.
     pub fn warning(&self, about: ObjectReference, reason: &str, note: &str) {
-        self.announce(EventType::Warning, about, reason, note);
+        self.announce(EventType::Warning, about, reason, note, true);
     }
 
-    fn announce(&self, type_: EventType, about: ObjectReference, reason: &str, note: &str) {
+    fn announce(&self, type_: EventType, about: ObjectReference, reason: &str, note: &str, may_repeat: bool) {
         let note = Some(note[..note.floor_char_boundary(MOST_NOTE_BYTES)].to_owned());
         let event = Event { type_, reason: reason.to_owned(), note, action: "Report".to_owned(), secondary: None };
-        if self.0.try_send((event, about)).is_err() {
+        if self.0.try_send((event, about, may_repeat)).is_err() {
             tracing::debug!(reason, "dropped an Event");
         }
     }

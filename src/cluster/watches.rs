@@ -166,7 +166,7 @@ fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>
     // The webhook's warning goes to whichever controller made the pod, where no person sees it.
     let is_new = cluster.leadership.is_leading() && !state.pods.contains_key(key.uid);
     if let Some(why) = pod.annotations().get(SKIPPED_ANNOTATION).filter(|_| is_new) {
-        cluster.announcer.normal(pod_reference(key.namespace, key.name, key.uid), "LeftAsWritten", why);
+        cluster.announcer.once(pod_reference(key.namespace, key.name, key.uid), "LeftAsWritten", why);
     }
     let id = state.set_pod(key.uid, summary);
     let replica = state.pods.get(key.uid).and_then(|summary| Replica::of(&pod, summary, id));

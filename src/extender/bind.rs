@@ -104,7 +104,7 @@ impl Extender {
                     call.node, assessment.budget
                 );
                 if self.announcements.lock().take(self.cluster.clock.now()) {
-                    self.cluster.announcer.normal(about, "Packed", &note);
+                    self.cluster.announcer.once(about, "Packed", &note);
                 }
                 ("Bound", Ok(()))
             }

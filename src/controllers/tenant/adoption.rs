@@ -37,7 +37,7 @@ fn record(state: &State, uid: &str) -> Option<(ObjectReference, String)> {
 async fn adopt(cluster: &Cluster, uid: String) {
     let Some((pod, record)) = record(&cluster.state(), &uid) else { return };
     match annotate(&cluster.client, &pod, ORIGINAL_ANNOTATION, record).await {
-        Ok(()) => cluster.announcer.normal(pod, "Adopted", "Its CPU now follows its part of its tenant's capacity"),
+        Ok(()) => cluster.announcer.once(pod, "Adopted", "Its CPU now follows its part of its tenant's capacity"),
         Err(error) => cluster.announcer.warning(pod, "NotAdopted", &format!("It keeps its own size: {error:#}")),
     }
 }
