@@ -69,7 +69,9 @@ demo-stop: ## Stop the cluster that KEEP=1 left up
 
 bench: build tools ## Time the kernels, then every interface at 50, 500 and 5,000 nodes, then 2,000 targets. Needs 16 GiB. Options: NODES=counts MINUTES=rollouts
 	cargo bench $(CARGO_FLAGS) --bench risk
-	for nodes in $(or $(NODES),50 500 5000); do $(TARGET)/release/bench fleet --nodes $$nodes --minutes $(or $(MINUTES),1) || exit; done
+	for nodes in $(or $(NODES),50 500 5000); do \
+		$(TARGET)/release/bench fleet --nodes $$nodes --minutes $(or $(MINUTES),1) && $(TARGET)/release/bench sharing --nodes $$nodes || exit; \
+	done
 	$(TARGET)/release/bench targets
 
 bench-scheduler: build tools ## Pods bound each second at 5,000 nodes: with no extender, an idle one and Plimsoll

@@ -99,6 +99,14 @@ impl Fleet {
         .with_context(|| self.operator.log())
     }
 
+    /// A call to the extender that changes nothing.
+    pub async fn ask_to_preempt(&self) -> Result<()> {
+        let victims = serde_json::Map::from_iter((0..10).map(|node| (format!("node-{node}"), json!({"Pods": []}))));
+        let call = json!({"Pod": self.releases[0].pod(0), "NodeNameToMetaVictims": victims});
+        let request = self.operator.http.post(format!("http://{}/preempt", self.operator.extender)).json(&call);
+        Ok(request.send().await?.error_for_status().map(drop)?)
+    }
+
     pub fn pods_of(&self, release: Release) -> Api<Pod> {
         Api::namespaced(self.plane.client.clone(), &release.namespace())
     }

@@ -7,47 +7,18 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use kube::Api;
 use kube::api::{DeleteParams, PostParams};
 use plimsoll::api::PodSummary;
-use plimsoll_e2e::{ControlPlane, Operator, Samples, eventually, tool};
-use serde_json::json;
+use plimsoll_e2e::{ControlPlane, Operator, eventually, tool};
 
 use crate::fleet::Fleet;
+use crate::measures::{print, print_means, print_memory, timed};
 use crate::objects::Release;
 
 /// A checkpoint falls within even the shortest run.
 const FLAGS: &str = "--checkpoint-interval=90s";
 const ROLLOUT_EVERY: Duration = Duration::from_secs(2);
 
-fn print(measure: &str, figure: f64, unit: &str) {
-    println!("{measure:<44} {figure:>9.2} {unit}");
-}
-
-async fn timed<T>(measure: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let started = Instant::now();
-    work.await.inspect(|_| print(measure, started.elapsed().as_secs_f64(), "s"))
-}
-
-fn print_memory(when: &str, operator: &Operator) -> Result<()> {
-    let [now, peak] = operator.running()?.memory()?;
-    print(&format!("Memory {when}"), now, &format!("MiB, {peak:.0} at most"));
-    Ok(())
-}
-
 fn print_lost_leases(operator: &Operator) {
     print("It lost the Lease", operator.log().matches("lost the Lease").count() as f64, "times");
-}
-
-/// The mean time of each verb and task that has run, as the operator measured it.
-pub fn print_means(samples: &Samples) {
-    let verbs = ["admit", "filter", "prioritize", "preempt", "bind"].map(|verb| ("call", "verb", verb));
-    let tasks =
-        ["Checkpoint", "Classes", "Jobs", "KubeletPage", "Resizer", "Target", "Tenant"].map(|it| ("task", "task", it));
-    for (metric, label, name) in verbs.into_iter().chain(tasks) {
-        let [sum, count] =
-            ["sum", "count"].map(|it| samples.get(&format!(r#"{metric}_duration_seconds_{it}{{{label}="{name}"}}"#)));
-        if count > 0.0 {
-            print(&format!("The {label} {name}"), 1e3 * sum / count, &format!("ms, mean of {count}"));
-        }
-    }
 }
 
 async fn join(plane: &ControlPlane, operator: &mut Operator) -> Result<()> {
@@ -128,9 +99,7 @@ pub async fn measure(nodes: usize, minutes: u64) -> Result<()> {
 
 async fn time_commands(fleet: &Fleet) -> Result<()> {
     let (release, operator) = (fleet.releases[0], &fleet.operator);
-    let victims = serde_json::Map::from_iter((0..100).map(|node| (format!("node-{node}"), json!({"Pods": []}))));
-    let call = json!({"Pod": release.pod(0), "NodeNameToMetaVictims": victims});
-    operator.http.post(format!("http://{}/preempt", operator.extender)).json(&call).send().await?.error_for_status()?;
+    fleet.ask_to_preempt().await?;
     timed("/metrics", operator.get("metrics")).await?;
     let explain = format!("explain pod {}-00000 -n {}", release.name(), release.namespace());
     for line in ["top nodes", "top workloads -A", "explain node node-7", &explain, "pause", "resume"] {

@@ -2,8 +2,10 @@
 
 mod fleet;
 mod footprint;
+mod measures;
 mod objects;
 mod scheduler;
+mod sharing;
 mod targets;
 
 use clap::Parser;
@@ -18,6 +20,11 @@ enum Benchmark {
         /// For how long workloads are rolled out
         #[arg(long, default_value = "1")]
         minutes: u64,
+    },
+    /// The same cluster as one tenant, and then with a job for every five nodes
+    Sharing {
+        #[arg(long, default_value = "5000", value_parser = clap::value_parser!(u16).range(10..=5000))]
+        nodes: u16,
     },
     /// Pods bound each second with no extender, with one that does no work, and with Plimsoll
     Scheduler {
@@ -39,6 +46,7 @@ async fn main() -> anyhow::Result<()> {
     let run = async {
         match Benchmark::parse() {
             Benchmark::Fleet { nodes, minutes } => footprint::measure(nodes.into(), minutes).await,
+            Benchmark::Sharing { nodes } => sharing::measure(nodes.into()).await,
             Benchmark::Scheduler { nodes } => scheduler::measure(nodes.into()).await,
             Benchmark::Targets { count } => targets::measure(count.into()).await,
         }

@@ -50,7 +50,7 @@ pub async fn measure(nodes: usize) -> Result<()> {
     let plimsoll = rate(&fleet, start(&fleet, charts, "plimsoll-scheduler")?, true).await?;
     let samples = fleet.operator.samples().await?;
     ensure!(samples.get(r#"binds_total{outcome="Bound"}"#) >= (ROUNDS * BURST) as f64, "Plimsoll did not bind them");
-    crate::footprint::print_means(&samples);
+    crate::measures::print_means(&samples);
     // This tells the extender's cost from that of sharing a machine with the operator and the kubelets that it reads.
     let beside = rate(&fleet, start(&fleet, plain, "default-scheduler")?, false).await?;
     println!("{}", json!({"stock": stock, "noop": noop, "plimsoll": plimsoll, "stockBesideOperator": beside}));

@@ -43,7 +43,7 @@ pub async fn measure(count: usize) -> Result<()> {
     let (before, cores, after) = (counts(&fleet).await?, fleet.cores(MEASURED_SECONDS).await?, counts(&fleet).await?);
     let (interval, writes) =
         (f64::from(MEASURED_SECONDS) * count as f64 / (after[0] - before[0]), after[1] - before[1]);
-    crate::footprint::print_means(&fleet.operator.samples().await?);
+    crate::measures::print_means(&fleet.operator.samples().await?);
     let memory = fleet.operator.running()?.memory()?[1].round();
     println!(
         "{}",
