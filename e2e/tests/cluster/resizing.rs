@@ -115,7 +115,10 @@ async fn a_resize_that_a_kubelet_or_a_quota_refuses_is_withdrawn_and_tried_as_it
     lab.plane.run("plimsoll pause").await?;
     lab.nodes.set_resizing(Resizing::Ignores);
     lab.nodes.set_demand(|pod| if pod.app == "rises" { 900.0 } else { 100.0 });
-    lab.await_slots(32).await?;
+    // For five windows its margin covers much of its record, and it would hardly fall.
+    for _ in 0..6 {
+        lab.await_slots(28).await?;
+    }
     lab.plane.run("plimsoll resume").await?;
     let asked = async |app| anyhow::Ok(resize::asked(&lab.pods.get(app).await?).request().0);
     eventually(20, async || (asked("falls").await? < 700).then_some(()).context("nothing falls")).await?;
