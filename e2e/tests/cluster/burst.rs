@@ -79,9 +79,14 @@ async fn a_burst_fills_the_nodes_to_their_budgets_and_no_further() -> Result<()>
     await_clean_ledger(&lab).await?;
 
     // The written requests would allow 8 a node, and the lowered ones 40.
-    let counts = lab.per_node("app=web").await?;
+    // Pods that met a slow API server back off for longer than a standstill takes.
+    let counts = eventually(30, async || {
+        let counts = lab.per_node("app=web").await?;
+        ensure!(counts.values().all(|pods| *pods >= 20), "{counts:?}");
+        Ok(counts)
+    })
+    .await?;
     println!("{counts:?}");
-    assert!(counts.values().all(|pods| *pods >= 20), "{counts:?}");
     let waiting = lab.pods.list(&ListParams::default().fields("spec.nodeName=")).await?.items.remove(0);
     let call = json!({"Pod": waiting, "NodeNames": counts.keys().collect::<Vec<_>>()});
     eventually(15, async || {
