@@ -28,7 +28,9 @@ use serde_json::{Value, json};
 use crate::timings;
 
 const PODS_PER_NODE: usize = 30;
-const RUNS: usize = 2001;
+const RUNS: usize = 501;
+/// The two handlers take this many turns each, so that the machine's changing speed falls on both.
+const TURNS: usize = 10;
 const WORKLOADS: usize = 3000;
 const SCALE: Timescale = Timescale::STANDARD;
 
@@ -162,12 +164,13 @@ fn measure_with(nodes: usize, sample: usize, trace: &Trace) -> anyhow::Result<Ve
         ("filter", &filters, ["filter, p99", "filter, only decoded and encoded"]),
         ("prioritize", &scorings, ["prioritize, p99", "prioritize, only decoded and encoded"]),
     ] {
-        let times = time(ours, verb, calls);
-        rows.extend([
-            (verb, times[RUNS / 2]),
-            (p99, times[RUNS * 99 / 100]),
-            (echoed, time(bare, verb, calls)[RUNS / 2]),
-        ]);
+        let mut times = [Vec::new(), Vec::new()];
+        for (side, address) in [ours, bare].into_iter().enumerate().cycle().take(2 * TURNS) {
+            times[side].extend(time(address, verb, calls));
+        }
+        times.iter_mut().for_each(|times| times.sort());
+        let percentile = |side: usize, rank: usize| times[side][TURNS * RUNS * rank / 100];
+        rows.extend([(verb, percentile(0, 50)), (p99, percentile(0, 99)), (echoed, percentile(1, 50))]);
     }
     rows.push(("filter, a new workload", time(ours, "filter", &samples("unseen"))[RUNS / 2]));
     Ok([rows, vec![("the first filter after a start", first), ("closing a slot, at worst", closing)]].concat())
