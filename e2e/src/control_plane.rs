@@ -132,9 +132,7 @@ impl ControlPlane {
     /// Starts again from what etcd has on disk.
     pub async fn restart(&mut self) -> anyhow::Result<()> {
         self.stop();
-        let (host, api_server, [etcd, peers]) = (self.host, self.api_server, self.etcd);
-        // The Service `kubernetes` cannot point at loopback.
-        let reconciler = if host.is_loopback() { "none" } else { "lease" };
+        let [etcd, peers] = self.etcd;
         // Other users of this machine can reach loopback too, so etcd asks for a certificate.
         self.launch(
             "etcd",
@@ -147,6 +145,13 @@ impl ControlPlane {
             ),
         )?;
         eventually(30, async || Ok(tokio::net::TcpStream::connect(etcd).await?)).await.with_context(|| self.logs())?;
+        self.start_kubernetes().await
+    }
+
+    async fn start_kubernetes(&mut self) -> anyhow::Result<()> {
+        let (host, api_server, [etcd, _]) = (self.host, self.api_server, self.etcd);
+        // The Service `kubernetes` cannot point at loopback.
+        let reconciler = if host.is_loopback() { "none" } else { "lease" };
         // Streaming lists need a newer etcd than conda-forge has.
         self.launch("kube-apiserver", &format!(
             "--etcd-servers=https://{etcd} --etcd-cafile=ca.crt --etcd-certfile=server.crt --etcd-keyfile=server.key \
@@ -193,7 +198,8 @@ impl ControlPlane {
             let call = client.post(format!("https://{}/v3/kv/txn", self.etcd[0])).json(&json!({"success": batch}));
             call.send().await?.error_for_status()?.bytes().await?;
         }
-        self.restart().await
+        // etcd runs on: a lone one of this age can lose a write that it has just acknowledged if it is killed.
+        self.start_kubernetes().await
     }
 
     fn launch(&mut self, program: &str, arguments: &str) -> anyhow::Result<()> {

@@ -55,8 +55,11 @@ impl Fleet {
         machines.run(TICK);
         let fleet = Self { operator, nodes: machines, plane, releases };
         let running = || fleet.nodes.tallies("node").iter().map(|node| node.pods).sum::<usize>();
-        eventually(600, async || (running() == workloads * like.replicas).then_some(()).context("pods are missing"))
-            .await?;
+        let all_run = async || {
+            ensure!(running() == workloads * like.replicas, "only {} pods run", running());
+            Ok(())
+        };
+        eventually(600, all_run).await?;
         Ok(fleet)
     }
 
