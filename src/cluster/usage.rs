@@ -23,10 +23,29 @@ const FIRST_INTERVAL_PER_NODE: Duration = Duration::from_millis(2);
 const FIRST_READINGS: usize = 12;
 const CLOSE_INTERVAL: Duration = Duration::from_secs(3);
 
+/// The moments at which readers wake. Waking the process for each alone costs more than the reading does.
+#[derive(Clone, Copy)]
+struct Beats {
+    first: Instant,
+    apart: Duration,
+}
+
+impl Beats {
+    /// So close together that the nodes are still spread evenly over an interval.
+    fn new(first: Instant, interval: Duration) -> Self {
+        Self { first, apart: (interval / 150).clamp(Duration::from_millis(1), Duration::from_millis(100)) }
+    }
+
+    /// The last one that is not after a moment.
+    fn by(self, moment: Instant) -> Instant {
+        moment - Duration::from_nanos_u128((moment - self.first).as_nanos() % self.apart.as_nanos())
+    }
+}
+
 /// Keeps one reader for each node, for ever.
 pub async fn run(cluster: Arc<Cluster>, kubelets: Arc<Kubelets>, interval: Duration) {
     cluster.synced().await;
-    let mut tasks = JoinSet::new();
+    let (mut tasks, beats) = (JoinSet::new(), Beats::new(Instant::now(), interval));
     let mut readers: FxHashMap<String, (String, AbortHandle)> = FxHashMap::default();
     loop {
         {
@@ -36,7 +55,7 @@ pub async fn run(cluster: Arc<Cluster>, kubelets: Arc<Kubelets>, interval: Durat
             outdated.for_each(|(_, (_, reader))| reader.abort());
             for (node, address) in &state.kubelets {
                 if !readers.contains_key(node) {
-                    let reader = read(cluster.clone(), kubelets.at(address), node.clone(), interval);
+                    let reader = read(cluster.clone(), kubelets.at(address), node.clone(), interval, beats);
                     readers.insert(node.clone(), (address.clone(), tasks.spawn(reader)));
                 }
             }
@@ -46,7 +65,7 @@ pub async fn run(cluster: Arc<Cluster>, kubelets: Arc<Kubelets>, interval: Durat
     }
 }
 
-async fn read(cluster: Arc<Cluster>, mut kubelet: Kubelet, node: String, interval: Duration) {
+async fn read(cluster: Arc<Cluster>, mut kubelet: Kubelet, node: String, interval: Duration, beats: Beats) {
     // Spreads the nodes over an interval.
     let offset = |interval: Duration| interval * (FxBuildHasher.hash_one(&node) % 1000) as u32 / 1000;
     let early = FIRST_INTERVAL.max(FIRST_INTERVAL_PER_NODE * cluster.state().kubelets.len() as u32).min(interval);
@@ -59,12 +78,12 @@ async fn read(cluster: Arc<Cluster>, mut kubelet: Kubelet, node: String, interva
         }
         tokio::time::sleep(early).await;
     }
-    let (mut due, mut appetites) = (Instant::now() + offset(interval), AppetiteReader::default());
+    let (mut due, mut appetites) = (beats.by(Instant::now() + offset(interval)), AppetiteReader::default());
     let mut latest = None;
     Box::pin(appetites.read(&cluster, &mut kubelet, &node, None)).await;
     loop {
         // A node that may be overloaded, or whose pod may be spending its last credit, cannot wait for its turn.
-        tokio::time::sleep_until(due.min(Instant::now() + CLOSE_INTERVAL)).await;
+        tokio::time::sleep_until(due.min(beats.by(Instant::now() + CLOSE_INTERVAL))).await;
         let is_due = Instant::now() >= due;
         if is_due || needs_close_watch(&cluster, &node) {
             latest = Box::pin(read_once(&cluster, &mut kubelet, &node, &mut counters)).await.or(latest);
@@ -73,7 +92,7 @@ async fn read(cluster: Arc<Cluster>, mut kubelet: Kubelet, node: String, interva
             Box::pin(appetites.read(&cluster, &mut kubelet, &node, latest.take())).await;
         }
         if is_due {
-            due = (due + interval).max(Instant::now());
+            due = beats.by((due + interval).max(Instant::now()));
         }
     }
 }
@@ -134,5 +153,22 @@ fn report(cluster: &Cluster, node: &str, usage: &Usage) {
     let pods: Vec<_> = known.collect();
     if let Some(node) = state.engine.node_id(node) {
         state.engine.observe(node, usage.node, &pods);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readers_share_beats_that_are_never_late_and_keep_their_interval() {
+        let (first, millis) = (Instant::now(), Duration::from_millis);
+        let beats = Beats::new(first, millis(15_000));
+        assert_eq!([0, 99, 100, 3042].map(|at| beats.by(first + millis(at)) - first), [0, 0, 100, 3000].map(millis));
+        for interval in [250, 1000, 15_000, 60_000].map(millis) {
+            let beats = Beats::new(first, interval);
+            let hundredth = (0..100).fold(first, |due, _| beats.by(due + interval));
+            assert!(first + 100 * interval - hundredth < millis(1), "{interval:?}");
+        }
     }
 }
