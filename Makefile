@@ -74,8 +74,8 @@ bench: build tools ## Time the kernels, then every interface at 50, 500 and 5,00
 	done
 	$(TARGET)/release/bench targets
 
-bench-scheduler: build tools ## Pods bound each second at 5,000 nodes: with no extender, an idle one and Plimsoll
-	@$(TARGET)/release/bench scheduler
+bench-scheduler: build tools ## Pods bound each second at 5,000 nodes: with no extender, an idle one and Plimsoll. Options: REPLICAS=1
+	@$(TARGET)/release/bench scheduler $(if $(REPLICAS),--replicas)
 
 chaos: tools ## Inject faults while a checker watches the safety rules. Options: SEEDS=first..end
 	CHAOS_SEEDS=$(or $(SEEDS),0..20) cargo test $(CARGO_FLAGS) --test cluster chaos::no_rule -- --nocapture

@@ -30,6 +30,9 @@ enum Benchmark {
     Scheduler {
         #[arg(long, default_value = "5000", value_parser = clap::value_parser!(u16).range(100..=5000))]
         nodes: u16,
+        /// Give the pods a ReplicaSet, so that the scheduler spreads them
+        #[arg(long)]
+        replicas: bool,
     },
     /// The cost of many scaling targets while nothing changes
     Targets {
@@ -47,7 +50,7 @@ async fn main() -> anyhow::Result<()> {
         match Benchmark::parse() {
             Benchmark::Fleet { nodes, minutes } => footprint::measure(nodes.into(), minutes).await,
             Benchmark::Sharing { nodes } => sharing::measure(nodes.into()).await,
-            Benchmark::Scheduler { nodes } => scheduler::measure(nodes.into()).await,
+            Benchmark::Scheduler { nodes, replicas } => scheduler::measure(nodes.into(), replicas).await,
             Benchmark::Targets { count } => targets::measure(count.into()).await,
         }
     };
