@@ -23,7 +23,7 @@ const FIRST_INTERVAL_PER_NODE: Duration = Duration::from_millis(2);
 const FIRST_READINGS: usize = 12;
 const CLOSE_INTERVAL: Duration = Duration::from_secs(3);
 
-/// The moments at which readers wake. Waking the process for each alone costs more than the reading does.
+/// The moments at which readers wake, so that thousands of them do not each wake the process.
 #[derive(Clone, Copy)]
 struct Beats {
     first: Instant,
