@@ -19,7 +19,7 @@ fn versions(pods: &[Pod]) -> Vec<Option<String>> {
     pods.iter().map(ResourceExt::resource_version).collect()
 }
 
-/// Packs the nodes, defers a resize, and leaves pods of each sort waiting for a label that no node has.
+/// Packs the nodes, defers a resize, and leaves pods of each sort waiting for a neighbour that they lack.
 async fn pack(site: &Site) -> Result<Vec<Pod>> {
     site.add_class().await?;
     site.await_health().await?;
@@ -39,7 +39,10 @@ async fn pack(site: &Site) -> Result<Vec<Pod>> {
     .await?;
     site.await_output(&format!("kubectl get pod {greedy} -o jsonpath={{.status.conditions}}"), "Deferred").await?;
 
-    let waiting = with_spec(deployment("waiting", 1, Some("small"), "10m"), json!({"nodeSelector": {"later": "true"}}));
+    // Only the scheduler checks this. A kubelet checks a node's labels too, and fails a pod that arrives before a new one.
+    let neighbour = json!({"labelSelector": {"matchLabels": {"later": "true"}}, "topologyKey": "kubernetes.io/os"});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [neighbour]}});
+    let waiting = with_spec(deployment("waiting", 1, Some("small"), "10m"), json!({"affinity": affinity}));
     let mut template = waiting["spec"]["template"].clone();
     template["metadata"]["labels"]["app"] = "once".into();
     template["spec"]["restartPolicy"] = "Never".into();
@@ -93,7 +96,7 @@ async fn check_nothing_is_lost_or_left(site: &Site, before: &[Pod], report: &str
     ensure!(report.contains("cannot become Guaranteed again") && report.contains("no room for it to grow"));
 
     ensure!(!site.list("").await?.iter().any(|pod| PodSummary::of(pod).routed && PodSummary::of(pod).node.is_none()));
-    site.run("kubectl label nodes --all later=true").await?;
+    site.run("kubectl label pods --selector app=packed later=true").await?;
     site.await_ready("app=waiting", 1).await?;
     site.await_output("kubectl get job once -o jsonpath={.status.succeeded}/{.status.failed}.", "1/.").await?;
     site.await_output("kubectl get pod bare -o jsonpath={.status.phase}", "Succeeded").await?;
