@@ -31,7 +31,7 @@ impl JsonSchema for WrittenInputs {
 }
 
 /// Whether text is a number and then at most one word, as an amount with a mistaken unit would be.
-fn looks_like_an_amount(text: &str) -> bool {
+pub fn looks_like_an_amount(text: &str) -> bool {
     let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '%').trim().replace([',', '_'], "");
     number.parse::<f64>().is_ok()
 }

@@ -9,7 +9,7 @@ mod template;
 
 use std::time::Duration;
 
-pub use inputs::WrittenInputs;
+pub use inputs::{WrittenInputs, looks_like_an_amount};
 use jiff::Timestamp;
 use kube::{CustomResource, KubeSchema};
 pub use memory::Memories;

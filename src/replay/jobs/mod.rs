@@ -94,9 +94,13 @@ pub fn replay(trace: &Trace, predictor: Predictor, progress: impl Fn() + Sync) -
 
     let decisions = Decisions(estimates.into_inner());
     let accuracy = |measure| {
-        let scored = jobs.values().flat_map(|rows| &rows[rows.len() / 2..]).filter(|at| trace.rows[**at].has_finished);
-        let pairs: Vec<_> =
-            scored.filter_map(|at| Some((trace.rows[*at].run.outcome(measure)?, decisions.of(*at, measure)))).collect();
+        let outcome = |row: &Row| row.run.outcome(measure).filter(|_| row.has_finished);
+        let scored = jobs.values().flat_map(|rows| {
+            let measured = rows.iter().filter_map(|at| Some((*at, outcome(&trace.rows[*at])?)));
+            // The first has nothing to be predicted from.
+            measured.skip(1).filter(|(at, _)| *at >= rows[rows.len() / 2])
+        });
+        let pairs = Vec::from_iter(scored.map(|(at, actual)| (actual, decisions.of(at, measure))));
         let sum = |part: fn(f64, Estimate) -> f64| pairs.iter().map(|(actual, it)| part(*actual, *it)).sum::<f64>();
         (!pairs.is_empty()).then(|| Accuracy {
             error: sum(|actual, it| (it.expected - actual).abs()) / sum(|actual, _| actual),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::api::job::looks_like_an_amount;
 use crate::policy::deadlines::{Input, Inputs, MOST_INPUTS, Run, SIZE};
 use crate::replay::table::{Table, TableError};
 
@@ -29,6 +30,14 @@ pub struct Trace {
     pub has_memory: bool,
 }
 
+/// A feature's cell. As in a `DeadlineJob`, a mistaken amount is refused and not learned as a name.
+fn input_in(table: &Table, column: usize) -> Result<Option<Input>, TableError> {
+    match table.optional_number(column) {
+        Err(_) if !looks_like_an_amount(table.text(column)) => Ok(Some(Input::Name(table.text(column).to_owned()))),
+        number => Ok(number?.map(Input::Number)),
+    }
+}
+
 impl Trace {
     /// Reads a CSV file.
     pub fn read(path: &Path) -> Result<Self, TableError> {
@@ -48,16 +57,23 @@ impl Trace {
             )));
         }
         features.iter().try_for_each(|at| table.optional_column(&table.header()[*at]).map(drop))?;
-        let mut rows = Vec::new();
+        let (mut rows, mut has_numbers) = (Vec::new(), vec![None; table.header().len()]);
         while table.next_row()? {
             if rows.len() == MOST_ROWS {
                 return Err(table.file_error(format!("has more than the limit of {MOST_ROWS} runs")));
             }
             let mut inputs =
                 Inputs::from_iter(table.optional_number(size)?.map(|it| (SIZE.to_owned(), Input::Number(it))));
-            for at in features.iter().filter(|at| !table.text(**at).is_empty()) {
-                let name = || Input::Name(table.text(*at).to_owned());
-                let input = table.number(*at).map_or_else(|_| name(), Input::Number);
+            for at in &features {
+                let Some(input) = input_in(&table, *at)? else { continue };
+                let is_number = matches!(input, Input::Number(_));
+                if *has_numbers[*at].get_or_insert(is_number) != is_number {
+                    let cause = match is_number {
+                        true => "is a number, but a cell above it is not: use numbers or names, and leave gaps empty",
+                        false => "is not a plain number, but those above it are: correct it, or leave it empty",
+                    };
+                    return Err(table.cell_error(*at, cause));
+                }
                 // The prefix keeps a column that is called `size` apart from the input's.
                 inputs.insert(format!("column {}", table.header()[*at].to_lowercase()), input);
             }
@@ -72,7 +88,7 @@ impl Trace {
                 peak_memory: memory.map(|at| table.optional_number(at)).transpose()?.flatten(),
                 misses: Default::default(),
             };
-            rows.push(Row { job: table.filled(job)?.to_owned(), run, has_finished: seconds.is_some() });
+            rows.push(Row { job: table.filled(job)?.to_lowercase(), run, has_finished: seconds.is_some() });
         }
         if rows.is_empty() {
             return Err(table.file_error("has no runs".to_owned()));

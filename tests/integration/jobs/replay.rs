@@ -38,6 +38,16 @@ fn each_row_is_predicted_from_those_above_it() {
 }
 
 #[test]
+fn a_job_that_ran_once_or_a_name_in_capitals_leaves_the_score_as_it_was() {
+    let score = |text: &str| plimsoll(&folder(&[("runs.csv", text)]), "replay jobs runs.csv --json").1;
+    let (clean, expected) = (runs(1.0), score(&runs(1.0)));
+    assert!(expected.contains("error"), "{expected}");
+    assert_eq!(score(&format!("{clean}once,1,100,ssd,50,500\n")), expected);
+    assert_eq!(score(&clean.replacen("job-1", "Job-1", 3)), expected);
+    assert_eq!(score(&clean.replacen(",,", ",NaN,", 1)), expected);
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_cause() {
     let header = "job,cpu,input_mb,runtime_seconds";
     for (text, cause) in [
@@ -45,6 +55,9 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("job,cpu,runtime_seconds\na,1,1\n".to_owned(), "no column is named \"input_mb\""),
         (format!("{header}\na,0,1,1\n"), "line 2: \"0\" in column \"cpu\" is not a number of cores"),
         (format!("{header}\na,1,4GB,1\n"), "line 2: \"4GB\" in column \"input_mb\" is not a plain number"),
+        (format!("{header},x\na,1,1,1,10 GB\n"), "line 2: \"10 GB\" in column \"x\" is not a plain number"),
+        (format!("{header},x\na,1,1,1,2\na,1,1,1,n/a\n"), "line 3: \"n/a\" in column \"x\" is not a plain number"),
+        (format!("{header},x\na,1,1,1,２\na,1,1,1,2\n"), "line 3: \"2\" in column \"x\" is a number, but a cell above"),
         (format!("{header},x,X\na,1,1,1,1,1\n"), "two columns are named"),
         (format!("{header}{}\n", (0..16).map(|at| format!(",f{at}")).collect::<String>()), "the limit is 15"),
     ] {
