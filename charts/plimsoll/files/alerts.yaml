@@ -78,6 +78,13 @@ groups:
     annotations:
       summary: "{{ $labels.condition }} is false for the tenant {{ $labels.tenant }}."
       description: Run `kubectl describe tenant {{ $labels.tenant }}`.
+  - alert: PlimsollTenantFull
+    expr: max by (tenant) (plimsoll_tenant_waiting_pods) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} pod(s) wait because the tenant {{ $labels.tenant }} cannot cover them."
+      description: Raise what the tenant has bought, or remove some of its pods.
   - alert: PlimsollCheckpointsFailing
     expr: sum(increase(plimsoll_checkpoints_total{outcome="Failed"}[20m])) > 0
     for: 30m
