@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{LimitRangeItem, Node};
+use k8s_openapi::api::core::v1::{LimitRangeItem, Node, Pod};
 use rustc_hash::{FxHashMap, FxHashSet};
 use slotmap::SecondaryMap;
 
 use super::jobs::Jobs;
+use super::leanings::{Leanings, Welcome};
 use super::owners::Owners;
 use super::scaled::Scaled;
 use super::tenants::Tenants;
@@ -77,6 +78,7 @@ pub struct State {
     pub(super) pods_by_name: FxHashMap<PodName, PodId>,
     /// The requests that pods are being grown to, by UID. They count before the watch shows them.
     pub(super) claims: FxHashMap<String, Millicores>,
+    leanings: Leanings,
     /// The UIDs of pods that were reported before their owners.
     awaiting_owners: FxHashSet<ArcStr>,
     /// How many watches have yet to finish their first list; `None` before they start.
@@ -109,6 +111,7 @@ impl State {
             owners: Owners::default(),
             kubelets: FxHashMap::default(),
             pods_by_name: FxHashMap::default(),
+            leanings: Leanings::default(),
             awaiting_owners: FxHashSet::default(),
             unlisted: None,
         }
@@ -187,7 +190,10 @@ impl State {
         if let Some(node) = &pod.node {
             self.residents.entry(node.clone()).or_default().insert(shared(uid));
         }
-        self.pods.insert(shared(uid), pod.into());
+        self.leanings.add(&pod);
+        if let Some(earlier) = self.pods.insert(shared(uid), pod.into()) {
+            self.leanings.remove(&earlier);
+        }
         self.update_conduct(uid);
         self.seat(uid);
         id
@@ -195,6 +201,7 @@ impl State {
 
     pub(super) fn remove_pod(&mut self, uid: &str) {
         if let Some(pod) = self.pods.remove(uid) {
+            self.leanings.remove(&pod);
             self.tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.remove_member(uid));
             let node = pod.node.unwrap_or_default();
             if self.residents.get_mut(&node).is_some_and(|residents| residents.remove(uid) && residents.is_empty()) {
@@ -272,6 +279,12 @@ impl State {
     /// A node's pods.
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &PodSummary> {
         self.residents.get(node).into_iter().flatten().filter_map(|uid| Some(&**self.pods.get(uid)?))
+    }
+
+    /// What the running pods' affinities add to the scheduler's scores for a pod.
+    pub fn welcome_for(&self, pod: &Pod) -> Welcome<'_> {
+        let labels = pod.metadata.namespace.as_ref().and_then(|namespace| self.namespace_labels.get(namespace));
+        self.leanings.welcome_for(pod, labels.unwrap_or(&BTreeMap::new()), &self.doors)
     }
 
     /// Whether a node has this many thousandths of a byte that no pod requests.

@@ -1,6 +1,9 @@
 //! The verbs that are answered from memory.
 
+use std::hash::BuildHasher;
+
 use k8s_openapi::api::core::v1::Pod;
+use rustc_hash::FxBuildHasher;
 
 use super::wire::{Failure, FilterReply, HostScore, NodesCall, PreemptCall, PreemptReply, Victims};
 use super::{Extender, holding, pausing};
@@ -29,11 +32,12 @@ fn aim_of(state: &State, pod: &Pod, facts: &PodFacts) -> Aim {
 /// The best of many nodes; `None` if all must be judged, because they are few, the pod names some, or none takes it.
 fn shortlist(state: &mut State, pod: &Pod, facts: &PodFacts, names: &[String]) -> Option<Vec<String>> {
     let labels = preferred_labels(pod.spec.as_ref().filter(|_| names.len() > FEW_NODES)?)?;
+    let welcome = state.welcome_for(pod);
     let with_kind = |name: &String| {
         let node = state.engine.node_id(name).unwrap_or_default();
-        let kind = match labels[..] {
-            [] => state.node_kinds.get(node).copied(),
-            _ => state.doors.get(name).map(|door| door.kind(&labels)),
+        let kind = match labels.is_empty() && welcome.is_even() {
+            true => state.node_kinds.get(node).copied(),
+            false => state.doors.get(name).map(|door| FxBuildHasher.hash_one((door.kind(&labels), welcome.at(door)))),
         };
         (node, kind.unwrap_or_default())
     };

@@ -64,6 +64,23 @@ async fn a_shortlist_keeps_preferences_and_spreading_and_a_refused_sample_is_not
     .await?;
     assert_eq!(offered(prefers("kubernetes.io/hostname")).await?.len(), NODES);
 
+    // A running pod's preference counts too. Its own node is offered in any case, because it has a pod.
+    let term = json!({"labelSelector": {"matchLabels": {"app": "subject"}}, "topologyKey": "rack"});
+    let near = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": term}]});
+    let spec = json!({"nodeName": "node-125", "affinity": {"podAffinity": near}});
+    let await_in_last_rack = async |expected: usize| {
+        eventually(10, async || {
+            let offered = offered(json!({})).await?;
+            anyhow::ensure!(offered.range(120..).count() == expected, "{offered:?}");
+            Ok(())
+        })
+        .await
+    };
+    lab.create(&merged(pod("magnet", None), json!({"spec": spec}))).await?;
+    await_in_last_rack(2).await?;
+    lab.kubectl("delete pod magnet").await?;
+    await_in_last_rack(0).await?;
+
     let _scheduler = lab.operator.start_scheduler(&lab.plane)?;
     let spread = json!([{"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "web"}}}]);
     let template = json!({"spec": {"template": {"spec": {"topologySpreadConstraints": spread}}}});
