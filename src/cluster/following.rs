@@ -20,9 +20,13 @@ use crate::units::{ArcStr, shared};
 
 /// Only a watch that ends now and then shows that its connection is alive.
 const WATCH_SECONDS: u32 = 25;
-/// A page is decoded whole, and the allocator keeps what that took: 20 MiB for 500 pods.
-const LIST_PAGE: u32 = 100;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
+
+/// A page is decoded whole, and the allocator keeps what that took: 20 MiB for 500 pods. But the API server's work for
+/// a page grows with the whole list, and a list that is slow enough outlasts the history from which its watch resumes.
+fn page_size(nodes: usize) -> u32 {
+    (nodes / 10).clamp(100, 500) as u32
+}
 
 /// Which object a change is about.
 pub struct Key<'a> {
@@ -128,9 +132,9 @@ where
     let name_of = |object: &K| (shared(&object.namespace().unwrap_or_default()), shared(&object.name_any()));
     let (resource, mut listed, mut waited) = (api.resource_url().to_owned(), false, None);
     let field_selector = if let Watch::Selected(fields) = watch { Some(fields.to_owned()) } else { None };
-    let config =
-        watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS).page_size(LIST_PAGE);
-    let start = || watcher::watcher(api.clone(), config.clone()).boxed();
+    let config = watcher::Config { field_selector, ..watcher::Config::default() }.timeout(WATCH_SECONDS);
+    let start =
+        || watcher::watcher(api.clone(), config.clone().page_size(page_size(cluster.state().doors.len()))).boxed();
     let (mut events, mut progress, mut relist) = (start(), cluster.pod_watch.subscribe(), 0);
     loop {
         let asked = progress.wait_for(|progress| progress.lists_asked > relist).map_ok(|progress| progress.lists_asked);
@@ -149,7 +153,12 @@ where
         let absent = watch == Watch::Optional
             && matches!(&event, Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.is_not_found());
         match if absent { Ok(Event::InitDone) } else { event } {
-            Ok(Event::Init) => known.values_mut().for_each(|seen| seen.is_listed = false),
+            Ok(Event::Init) => {
+                known.values_mut().for_each(|seen| seen.is_listed = false);
+                if watch == Watch::Relisted {
+                    cluster.pod_watch.send_modify(|progress| progress.is_listing = true);
+                }
+            }
             Ok(Event::InitApply(object) | Event::Apply(object)) => {
                 let (name, uid) = (name_of(&object), shared(&object.uid().unwrap_or_default()));
                 let version = object.meta().resource_version.as_ref().and_then(|version| version.parse().ok());
@@ -172,7 +181,9 @@ where
                     cluster.state().unlisted.iter_mut().for_each(|unlisted| *unlisted -= 1);
                 }
                 if watch == Watch::Relisted {
-                    cluster.pod_watch.send_modify(|progress| progress.lists_done = relist);
+                    cluster
+                        .pod_watch
+                        .send_modify(|progress| (progress.lists_done, progress.is_listing) = (relist, false));
                 }
                 waited = None;
             }

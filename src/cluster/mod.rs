@@ -118,6 +118,8 @@ struct PodWatch {
     /// How many fresh lists have been asked for, and how many of those are done.
     lists_asked: u64,
     lists_done: u64,
+    /// Whether a list is under way, asked for or not. No events come meanwhile.
+    is_listing: bool,
     /// The resource version of its latest event.
     version: u64,
 }
@@ -152,6 +154,8 @@ impl Cluster {
 
     /// Waits until the state has every change to a pod that was stored before this call. A watch may lag unnoticed.
     pub async fn catch_up_on_pods(&self) {
+        // The watch would seem to lag, and asking for a fresh list would throw away what this one has read.
+        self.pod_watch.subscribe().wait_for(|watch| !watch.is_listing).await.ok();
         // Where pods change all the time, the watch soon shows how far it is. Listing many takes a minute.
         let newest = async {
             let page =
