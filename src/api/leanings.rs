@@ -34,14 +34,14 @@ impl Hash for Leaning {
 
 impl Leaning {
     /// All that a pod has. Replicas share them.
-    pub fn all_of(pod: &Pod) -> Option<ArcIntern<Vec<Self>>> {
+    pub fn all_of(pod: &Pod) -> Vec<ArcIntern<Self>> {
         fn weighted(
             terms: &Option<Vec<WeightedPodAffinityTerm>>,
             sign: i32,
         ) -> impl Iterator<Item = (&PodAffinityTerm, i32)> {
             terms.iter().flatten().map(move |it| (&it.pod_affinity_term, it.weight.saturating_mul(sign)))
         }
-        let affinity = pod.spec.as_ref()?.affinity.as_ref()?;
+        let Some(affinity) = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()) else { return Vec::new() };
         let near = affinity.pod_affinity.iter().flat_map(|it| {
             let required = it.required_during_scheduling_ignored_during_execution.iter().flatten();
             weighted(&it.preferred_during_scheduling_ignored_during_execution, 1)
@@ -50,8 +50,7 @@ impl Leaning {
         let apart = affinity.pod_anti_affinity.iter();
         let apart = apart.flat_map(|it| weighted(&it.preferred_during_scheduling_ignored_during_execution, -1));
         let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
-        let all = Vec::from_iter(near.chain(apart).filter_map(|(term, weight)| Self::of(term, weight, namespace)));
-        (!all.is_empty()).then(|| all.into())
+        near.chain(apart).filter_map(|(term, weight)| Self::of(term, weight, namespace)).map(ArcIntern::new).collect()
     }
 
     /// A term without a selector selects no pod.

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::job::Membership;
 use super::resources::memory_is_fixed;
 use super::{
-    CLASS_LABEL, Holdings, Leaning, ORIGINAL_ANNOTATION, Original, Routing, Sizes, condition, cpu_in, memory_of,
+    CLASS_LABEL, Holdings, ORIGINAL_ANNOTATION, Original, Routing, Sizes, condition, cpu_in, memory_of,
     named_containers, read_cpu, resize,
 };
 use crate::policy::packing::containers::{Container, PodCpu, UNSTATED_REQUEST};
@@ -90,9 +90,10 @@ pub struct PodSummary {
     pub holdings: Holdings,
     /// What ties it to a `DeadlineJob`.
     pub job: Option<Box<Membership>>,
-    /// What it prefers of other pods.
-    pub leanings: Option<ArcIntern<Vec<Leaning>>>,
 }
+
+// The allocator's next size is 320 bytes, which for 150,000 pods is 9 MiB more.
+const _: () = assert!(size_of::<PodSummary>() <= 256);
 
 impl PodSummary {
     /// Summarises a pod.
@@ -127,7 +128,6 @@ impl PodSummary {
             sized_by: original.and_then(|original| original.class.as_deref().map(shared)),
             holdings: Holdings::of(pod),
             job: Membership::of(pod).map(Box::new),
-            leanings: Leaning::all_of(pod),
             scheduler: spec.scheduler_name.as_deref().map(shared),
             routed: Routing::is_routed(spec),
             node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(shared),

@@ -2,34 +2,47 @@
 
 use std::collections::BTreeMap;
 
+use internment::ArcIntern;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use rustc_hash::FxHashMap;
 
-use crate::api::{Door, Leaning, PodSummary};
-use crate::units::ArcStr;
+use crate::api::{Door, Leaning};
+use crate::units::{ArcStr, shared};
 
 /// How many pods on each node have some leaning.
 type Holders = FxHashMap<ArcStr, i32>;
 
-/// The leanings of the pods that have nodes. Nearly all are confined to one namespace, and are filed under it.
+/// The leanings of the pods that have nodes.
 #[derive(Debug, Default)]
-pub(super) struct Leanings(FxHashMap<Option<ArcStr>, FxHashMap<Leaning, Holders>>);
+pub(super) struct Leanings {
+    /// Each pod that has any, by UID, with its node.
+    pods: FxHashMap<ArcStr, (ArcStr, Box<[ArcIntern<Leaning>]>)>,
+    /// Nearly all are confined to one namespace, and are filed under it.
+    by_namespace: FxHashMap<Option<ArcStr>, FxHashMap<ArcIntern<Leaning>, Holders>>,
+}
 
 impl Leanings {
-    pub(super) fn add(&mut self, pod: &PodSummary) {
-        self.count(pod, 1);
+    /// A pod as it is now; `None` once it has ended.
+    pub(super) fn set_pod(&mut self, uid: &str, pod: Option<&Pod>) {
+        if let Some((node, earlier)) = self.pods.remove(uid) {
+            self.count(&node, &earlier, -1);
+        }
+        if let Some(pod) = pod
+            && let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref())
+            && let leanings = Leaning::all_of(pod)
+            && !leanings.is_empty()
+        {
+            let node = shared(node);
+            self.count(&node, &leanings, 1);
+            self.pods.insert(shared(uid), (node, leanings.into()));
+        }
     }
 
-    pub(super) fn remove(&mut self, pod: &PodSummary) {
-        self.count(pod, -1);
-    }
-
-    fn count(&mut self, pod: &PodSummary, change: i32) {
-        let (Some(node), Some(leanings)) = (&pod.node, &pod.leanings) else { return };
-        for leaning in leanings.iter() {
+    fn count(&mut self, node: &ArcStr, leanings: &[ArcIntern<Leaning>], change: i32) {
+        for leaning in leanings {
             let namespace = leaning.only_namespace().cloned();
-            let filed = self.0.entry(namespace.clone()).or_default();
+            let filed = self.by_namespace.entry(namespace.clone()).or_default();
             let holders = filed.entry(leaning.clone()).or_default();
             let count = holders.entry(node.clone()).or_default();
             *count += change;
@@ -40,7 +53,7 @@ impl Leanings {
                 filed.remove(leaning);
             }
             if filed.is_empty() {
-                self.0.remove(&namespace);
+                self.by_namespace.remove(&namespace);
             }
         }
     }
@@ -52,7 +65,10 @@ impl Leanings {
         doors: &'a FxHashMap<String, Door>,
     ) -> Welcome<'a> {
         let (namespace, mut welcome) = (pod.metadata.namespace.as_deref().unwrap_or_default(), Welcome::default());
-        let filed = [Some(namespace.into()), None].into_iter().filter_map(|namespace| self.0.get(&namespace)).flatten();
+        let filed = [Some(namespace.into()), None]
+            .into_iter()
+            .filter_map(|namespace| self.by_namespace.get(&namespace))
+            .flatten();
         for (leaning, holders) in filed.filter(|(it, _)| it.concerns(namespace, namespace_labels, pod.labels())) {
             let key = leaning.topology_key.as_str();
             let sums = welcome.0.entry(key).or_default();
@@ -91,9 +107,9 @@ mod tests {
     const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
     const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-    fn resident(node: Option<&str>, affinity: Value) -> PodSummary {
+    fn resident(node: Option<&str>, affinity: Value) -> Pod {
         let spec = json!({"nodeName": node, "affinity": affinity, "containers": []});
-        PodSummary::of(&from_value(json!({"metadata": {"namespace": "shop"}, "spec": spec})).unwrap())
+        from_value(json!({"metadata": {"namespace": "shop"}, "spec": spec})).unwrap()
     }
 
     /// It is about the pods of the app `web`.
@@ -126,12 +142,15 @@ mod tests {
             resident(Some("c"), json!({"podAntiAffinity": {REQUIRED: [term("host")]}})),
         ];
         let mut leanings = Leanings::default();
-        pods.iter().for_each(|pod| leanings.add(pod));
+        // A pod is reported again at each change.
+        for (uid, pod) in pods.iter().enumerate().cycle().take(2 * pods.len()) {
+            leanings.set_pod(&uid.to_string(), Some(pod));
+        }
         assert_eq!((sums(&leanings, "shop", "web"), sums(&leanings, "shop", "db")), ([20, 17, 1], [0; 3]));
-        leanings.remove(&pods[0]);
+        leanings.set_pod("0", None);
         assert_eq!(sums(&leanings, "shop", "web"), [10, 7, 1]);
-        pods[1..].iter().for_each(|pod| leanings.remove(pod));
-        assert!(leanings.0.is_empty());
+        (1..pods.len()).for_each(|uid| leanings.set_pod(&uid.to_string(), None));
+        assert!(leanings.pods.is_empty() && leanings.by_namespace.is_empty());
     }
 
     #[test]
@@ -145,7 +164,7 @@ mod tests {
         ] {
             let (mut term, mut leanings) = (term("host"), Leanings::default());
             json_patch::merge(&mut term, &scope);
-            leanings.add(&resident(Some("a"), json!({"podAffinity": {REQUIRED: [term]}})));
+            leanings.set_pod("0", Some(&resident(Some("a"), json!({"podAffinity": {REQUIRED: [term]}}))));
             assert_eq!(["shop", "bank", "mail"].map(|it| sums(&leanings, it, "web")[0]), expected, "{scope}");
         }
     }

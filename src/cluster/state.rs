@@ -78,7 +78,7 @@ pub struct State {
     pub(super) pods_by_name: FxHashMap<PodName, PodId>,
     /// The requests that pods are being grown to, by UID. They count before the watch shows them.
     pub(super) claims: FxHashMap<String, Millicores>,
-    leanings: Leanings,
+    pub(super) leanings: Leanings,
     /// The UIDs of pods that were reported before their owners.
     awaiting_owners: FxHashSet<ArcStr>,
     /// How many watches have yet to finish their first list; `None` before they start.
@@ -190,10 +190,7 @@ impl State {
         if let Some(node) = &pod.node {
             self.residents.entry(node.clone()).or_default().insert(shared(uid));
         }
-        self.leanings.add(&pod);
-        if let Some(earlier) = self.pods.insert(shared(uid), pod.into()) {
-            self.leanings.remove(&earlier);
-        }
+        self.pods.insert(shared(uid), pod.into());
         self.update_conduct(uid);
         self.seat(uid);
         id
@@ -201,7 +198,6 @@ impl State {
 
     pub(super) fn remove_pod(&mut self, uid: &str) {
         if let Some(pod) = self.pods.remove(uid) {
-            self.leanings.remove(&pod);
             self.tenants.pool_of(&pod.namespace).into_iter().for_each(|pool| pool.remove_member(uid));
             let node = pod.node.unwrap_or_default();
             if self.residents.get_mut(&node).is_some_and(|residents| residents.remove(uid) && residents.is_empty()) {

@@ -153,6 +153,7 @@ fn note_pull(state: &mut State, event: core::v1::Event) {
 fn set_pod(cluster: &Cluster, state: &mut State, key: &Key<'_>, pod: Option<Pod>) {
     state.jobs.set_pod(key.namespace, key.uid, pod.as_ref());
     let pod = pod.filter(|pod| !has_finished(pod));
+    state.leanings.set_pod(key.uid, pod.as_ref());
     state.watchdog.see(key.uid, pod.as_ref().and_then(|pod| progress(pod, cluster.routing)), cluster.clock.now());
     let summary = pod.as_ref().map(PodSummary::of);
     let foreign = pod.as_ref().zip(summary.as_ref()).filter(|(_, summary)| !summary.routed);
