@@ -45,7 +45,8 @@ async fn a_shortlist_keeps_preferences_and_spreading_and_a_refused_sample_is_not
     let names = Vec::from_iter((0..NODES).map(|number| format!("node-{number}")));
     let offered = async |spec: Value| {
         let spec = merged(spec, json!({"schedulerName": "plimsoll"}));
-        let call = json!({"Pod": merged(pod("subject", Some("own-size")), json!({"spec": spec})), "NodeNames": names});
+        let changes = json!({"metadata": {"namespace": "default"}, "spec": spec});
+        let call = json!({"Pod": merged(pod("subject", Some("own-size")), changes), "NodeNames": names});
         let kept: Vec<String> = serde_json::from_value(lab.call("filter", call).await?.1["NodeNames"].take())?;
         anyhow::Ok(BTreeSet::from_iter(kept.iter().map(|node| number_of(node))))
     };
