@@ -13,11 +13,17 @@ use crate::units::{ArcStr, shared};
 /// How many pods on each node have some leaning.
 type Holders = FxHashMap<ArcStr, i32>;
 
+#[derive(Debug)]
+struct Resident {
+    node: ArcStr,
+    leanings: Box<[ArcIntern<Leaning>]>,
+}
+
 /// The leanings of the pods that have nodes.
 #[derive(Debug, Default)]
 pub(super) struct Leanings {
-    /// Each pod that has any, by UID, with its node.
-    pods: FxHashMap<ArcStr, (ArcStr, Box<[ArcIntern<Leaning>]>)>,
+    /// Each pod that has any, by UID.
+    pods: FxHashMap<ArcStr, Resident>,
     /// Nearly all are confined to one namespace, and are filed under it.
     by_namespace: FxHashMap<Option<ArcStr>, FxHashMap<ArcIntern<Leaning>, Holders>>,
 }
@@ -25,8 +31,8 @@ pub(super) struct Leanings {
 impl Leanings {
     /// A pod as it is now; `None` once it has ended.
     pub(super) fn set_pod(&mut self, uid: &str, pod: Option<&Pod>) {
-        if let Some((node, earlier)) = self.pods.remove(uid) {
-            self.count(&node, &earlier, -1);
+        if let Some(earlier) = self.pods.remove(uid) {
+            self.count(&earlier.node, &earlier.leanings, -1);
         }
         if let Some(pod) = pod
             && let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref())
@@ -35,7 +41,7 @@ impl Leanings {
         {
             let node = shared(node);
             self.count(&node, &leanings, 1);
-            self.pods.insert(shared(uid), (node, leanings.into()));
+            self.pods.insert(shared(uid), Resident { node, leanings: leanings.into() });
         }
     }
 
